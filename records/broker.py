@@ -1,0 +1,95 @@
+"""Where Kafka is, how to log in to it, and what Foreshock's topics are called."""
+
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote
+
+from records.errors import ForeshockError
+
+PROTOCOLS = ("plaintext", "ssl", "sasl_plaintext", "sasl_ssl")
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+ALERT_KINDS = {
+    "failure_risk": "Running tasks of a job, or of several jobs of one owner, are likely to fail.",
+    "crash_loop": "Tasks of a job fail again and again.",
+    "memory_exhaustion": "Tasks of a job are growing towards their memory limit.",
+}
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str = "foreshock"
+
+    @property
+    def records(self) -> str:
+        return f"{self.prefix}.records"
+
+    @property
+    def rejects(self) -> str:
+        return f"{self.prefix}.rejects"
+
+    @property
+    def frames(self) -> str:
+        return f"{self.prefix}.frames.tasks"
+
+    @property
+    def state(self) -> str:
+        return f"{self.prefix}.state.tasks"
+
+    def alerts(self, kind: str) -> str:
+        return f"{self.prefix}.alerts.{kind}"
+
+
+@dataclass(frozen=True)
+class Broker:
+    """One description of a Kafka cluster, from which both client libraries are configured."""
+
+    servers: str
+    protocol: str = "plaintext"
+    mechanism: str = "PLAIN"
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    topics: Topics = Topics()
+
+    @classmethod
+    def parse(cls, address: str, prefix: str = "foreshock") -> "Broker":
+        """Reads `[PROTOCOL://][USER:PASSWORD@]HOST:PORT[,...][?mechanism=&ca=&cert=&key=]`.
+
+        Errors never repeat the address, which may hold a password.
+        """
+        protocol, _, rest = address.rpartition("://")
+        login, _, rest = rest.rpartition("@")
+        servers, _, query = rest.partition("?")
+        username, _, password = login.partition(":")
+        options = dict(parse_qsl(query))
+        protocol = protocol.lower() or "plaintext"
+        mechanism = options.pop("mechanism", "PLAIN").upper()
+        files = {name: options.pop(name, None) for name in ("ca", "cert", "key")}
+        problems = {
+            f"its protocol is not one of {', '.join(PROTOCOLS)}": protocol not in PROTOCOLS,
+            f"its mechanism is not one of {', '.join(MECHANISMS)}": mechanism not in MECHANISMS,
+            "it has options other than mechanism, ca, cert and key": bool(options),
+            "it names no host": not servers,
+            "USER:PASSWORD@ and a sasl_ protocol go together": protocol.startswith("sasl") != bool(password),
+            "ca, cert and key need the protocol ssl or sasl_ssl": any(files.values()) and "ssl" not in protocol,
+        }
+        for problem, found in problems.items():
+            if found:
+                raise ForeshockError(f"The Kafka address cannot be used: {problem}.")
+        credentials = (unquote(username), unquote(password)) if login else (None, None)
+        return cls(servers.rstrip("/"), protocol, mechanism, *credentials, **files, topics=Topics(prefix))
+
+    def librdkafka(self) -> dict[str, str]:
+        """Returns the connection's part of a confluent-kafka configuration."""
+        config = {
+            "bootstrap.servers": self.servers,
+            "security.protocol": self.protocol,
+            "sasl.mechanism": self.mechanism if self.username else None,
+            "sasl.username": self.username,
+            "sasl.password": self.password,
+            "ssl.ca.location": self.ca,
+            "ssl.certificate.location": self.cert,
+            "ssl.key.location": self.key,
+        }
+        return {name: value for name, value in config.items() if value is not None}

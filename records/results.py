@@ -1,0 +1,104 @@
+"""What the step makes of a frame, and storage writes in one transaction."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from records.schema import MEASURES, RECORD, described
+
+RISK = described("risk", pa.float32(), "The probability that the run ends in fail or lost.")
+KNN_OUTCOME = described("knn_outcome", pa.int8(), "How most similar past runs ended: fail, finish or other.")
+RUN = described("run", pa.int64(), "The `seq` of the start of the run that the record belongs to, if it was seen.")
+FORECASTS = [described(f"next_{name}", pa.float32(), f"Forecast of the next window's {name}.") for name in MEASURES]
+
+DERIVED = pa.schema(
+    [
+        RUN,
+        described("last_window", pa.int64(), "For an end event, the `seq` of its run's latest window so far."),
+        described(
+            "memory_ratio", pa.float32(), "Average over assigned memory (over the request, if none is assigned)."
+        ),
+        described("memory_class", pa.int16(), "The decile of memory_ratio: 1 is below 0.1, 10 is 0.9 and above."),
+        RISK,
+        KNN_OUTCOME,
+        *FORECASTS,
+        described("memory_bound", pa.float32(), "95% upper bound on peak memory over the next 6 windows."),
+    ]
+)
+"""Columns that the step adds to records. Starts of tasks and jobs, and windows, have a risk."""
+
+MEETINGS = pa.schema(
+    [
+        *(RECORD.field(name) for name in ("job", "task", "time_us")),
+        described("event", pa.int64(), "The `seq` of a task event; `time_us` is the window's end."),
+        described("usage", pa.int64(), "The `seq` of the window that contains it, which overrides `last_window`."),
+    ]
+)
+"""Events that have met their window. An event is listed at most once."""
+
+RESCORES = pa.schema([*(RECORD.field(name) for name in ("job", "task", "time_us")), RUN, RISK, KNN_OUTCOME])
+"""Running tasks scored again because their siblings failed."""
+
+KILLERS = pa.schema(
+    [
+        *(RECORD.field(name) for name in ("job", "task", "time_us")),
+        described("failures", pa.int32(), "How often the task had failed when it was flagged."),
+    ]
+)
+"""Tasks recognised as crash-looping. Storage keeps a task's first flag."""
+
+RISKIEST = pa.schema([*(RECORD.field(name) for name in ("job", "task", "time_us")), RISK])
+"""Running tasks with their latest risk and its time."""
+
+EXAMPLES = pa.schema(
+    [
+        described("head", pa.int16(), "Which model learns from the example."),
+        described("subject", pa.int64(), "Hash of the ids of what will be labelled: a run, a job or a task."),
+        *(RECORD.field(name) for name in ("time_us", "job", "task")),
+        described("weight", pa.float32(), "One over the chance that the example had of being sampled."),
+        described("inputs", pa.binary(), "What the model saw, as little-endian float32."),
+    ]
+)
+"""A sample of what was scored, to learn from."""
+
+LABELS = pa.schema(
+    [
+        EXAMPLES.field("subject"),
+        described("labelled_us", pa.int64(), "When the label became known."),
+        described("label", pa.int16(), "How the subject turned out."),
+    ]
+)
+"""How the subjects of examples turned out. A subject is listed at most once."""
+
+
+@dataclass(frozen=True)
+class AlertChange:
+    """One step in an alert's life. `id` is derived from the kind, the subject and the opening, and never changes."""
+
+    id: str
+    kind: str
+    change: Literal["opened", "worsened", "resolved"]
+    time_us: int
+    opened_us: int
+    subject_type: Literal["job", "owner", "machine"]
+    subject: str
+    job: str | None
+    owner: str | None
+    severity: Literal["warning", "critical"]
+    tasks: int
+    summary: str
+    evidence: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Results:
+    """`records` is the step's input, row for row, with the columns of `DERIVED` added."""
+
+    records: pa.Table
+    meetings: pa.Table = field(default_factory=MEETINGS.empty_table)
+    rescores: pa.Table = field(default_factory=RESCORES.empty_table)
+    killers: pa.Table = field(default_factory=KILLERS.empty_table)
+    examples: pa.Table = field(default_factory=EXAMPLES.empty_table)
+    labels: pa.Table = field(default_factory=LABELS.empty_table)
+    alerts: list[AlertChange] = field(default_factory=list)

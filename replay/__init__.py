@@ -1,0 +1,1 @@
+"""Getting records into Kafka: source formats, ordering, pacing, intake and the simulator."""

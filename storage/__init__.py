@@ -1,0 +1,1 @@
+"""PostgreSQL: tables, migrations, views and bulk writes."""

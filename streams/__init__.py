@@ -1,0 +1,1 @@
+"""The Faust app and the pure step that it runs."""
