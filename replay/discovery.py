@@ -1,0 +1,109 @@
+"""Finds the files of a trace, and the one format that they all have."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from records.errors import ForeshockError
+from replay.files.opening import naming, open_sheet
+from replay.formats.layout import Format
+from replay.reading import Reading
+from replay.recognition import ignored_columns, recognise
+
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e|(sha\d*|md5)sums?)([-_.].*)?|schema\.csv|thumbs\.db|desktop\.ini|_success|~\$.*"
+    r"|.*\.(foreshock|md|pdf|ipynb|py|sh|sql|proto|schema\.json|sha256|md5|crc)|.*:zone\.identifier",
+    re.IGNORECASE,
+)
+
+
+def find_readings(path: Path, formats: Sequence[Format]) -> tuple[dict[Path, Reading], list[str]]:
+    """Returns how to read each data file at or under `path`, in order, and notes on what is left out."""
+    files, others = _list_files(path)
+    candidates: dict[Path, list[Reading]] = {}
+    for file in files:
+        with naming(file):
+            if sheet := open_sheet(file):
+                candidates[file] = recognise(file, sheet, formats)
+            else:
+                others.append(file)
+    chosen = _agree(path, candidates) if candidates else {}
+    readings = {file: reading for file, reading in chosen.items() if reading.table.makes}
+    unread = sorted({reading.table.name for reading in chosen.values() if not reading.table.makes})
+    notes = [f"Passed over the table {table}, which Foreshock does not use." for table in unread]
+    if not readings:
+        raise ForeshockError(" ".join([f"{path} holds no trace data.", *notes]))
+    _refuse_several(path, readings)
+    if others:
+        more = f" and {len(others) - 5} more" if len(others) > 5 else ""
+        notes.append(f"Passed over what is not trace data: {', '.join(file.name for file in others[:5])}{more}.")
+    for reading in readings.values():
+        if ignored := ignored_columns(reading):
+            notes.append(f"Ignored columns that {reading.table.name} does not have: {', '.join(ignored)[:300]}.")
+    return readings, list(dict.fromkeys(notes))
+
+
+def _list_files(path: Path) -> tuple[list[Path], list[Path]]:
+    """Returns the data files, with part-2 before part-10, and the other files that are not hidden."""
+    if path.is_file():
+        return [path], []
+    if not path.is_dir():
+        raise ForeshockError(f"{path} is not a file or a folder" if path.exists() else f"{path} does not exist")
+
+    def refuse(error: OSError) -> None:
+        raise ForeshockError(f"{error.filename} cannot be read: {error.strerror}")
+
+    files, others = list[Path](), list[Path]()
+    for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
+        others += [Path(folder, name) for name in folders if name == "truth"]
+        folders[:] = [name for name in folders if name not in ("truth", "__MACOSX") and not name.startswith(".")]
+        for name in names:
+            if not name.startswith("."):
+                (others if _NOT_DATA.fullmatch(name) else files).append(Path(folder, name))
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)) + str(file)), sorted(
+        others
+    )
+
+
+def _agree(path: Path, candidates: dict[Path, list[Reading]]) -> dict[Path, Reading]:
+    """Settles on the format that fits every file."""
+    first = next(iter(candidates))
+    common = {reading.format.name: reading.format for reading in candidates[first]}
+    for file, readings in candidates.items():
+        names = {reading.format.name for reading in readings}
+        if not names & set(common):
+            raise ForeshockError(
+                f"{path} holds several formats: {first} is {' or '.join(common)}, but {file} is "
+                f"{' or '.join(sorted(names))}. Give one trace at a time"
+            )
+        common = {name: source for name, source in common.items() if name in names}
+    published = [name for name, source in common.items() if re.search(source.file_pattern, first.name)]
+    chosen = {}
+    for file, readings in candidates.items():
+        fitting = [reading for reading in readings if reading.format.name in (published or common)]
+        if len(fitting) > 1:
+            options = " or ".join(f"{reading.table.name} of {reading.format.name}" for reading in fitting)
+            raise ForeshockError(f"{file} could be {options}: give --format, or name the file after its table")
+        chosen[file] = fitting[0]
+    return chosen
+
+
+def _refuse_several(path: Path, readings: dict[Path, Reading]) -> None:
+    """A trace's files lie in one folder, or in one folder for each table. Its parts are there once each."""
+    roots: dict[Path, Path] = {}
+    folders: dict[str, Path] = {}
+    parts: dict[tuple[str, str], Path] = {}
+    for file, reading in readings.items():
+        table, inner = reading.table.name, file.relative_to(path).parts
+        root = path.joinpath(*inner[:-2]) if file.parent.name == table else path.joinpath(*inner[:-1][:-1])
+        roots.setdefault(root, file)
+        other = folders.setdefault(table, file)
+        if other.parent != file.parent or len(roots) > 1:
+            other = other if other.parent != file.parent else next(iter(roots.values()))
+            raise ForeshockError(
+                f"{path} holds several traces, such as {other.parent} and {file.parent}. Give one trace at a time"
+            )
+        twin = parts.setdefault((table, re.sub(r"(\.(csv|tsv|jsonl?|ndjson|parquet|gz))+$", "", file.name)), file)
+        if twin != file:
+            raise ForeshockError(f"{twin} and {file} are the same part in two forms: move one of them away")

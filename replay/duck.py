@@ -1,0 +1,21 @@
+"""The one way to start DuckDB: offline, quiet, and within a limit of memory."""
+
+from pathlib import Path
+
+import duckdb
+
+MEMORY_LIMIT = "800MiB"
+
+
+def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+    """Returns an empty database that moves what does not fit in memory to the folder `spill`."""
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(spill or ""),
+            # Each thread of a sort needs its own share of the memory.
+            "threads": 2 if spill else 1,
+        }
+    )

@@ -1,0 +1,141 @@
+"""CSV files. Rows are found and counted before Arrow parses them, so that a bad row has a line and harms no other."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from replay.files.lines import MAX_ROW_BYTES, Lines, read_blocks, sift_text, split_lines
+from replay.files.rows import Key, Rows
+
+_SEPARATORS = ",;\t|"
+_QUOTED = r'"(?:[^"]|"")*"'
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+_HEAD_LINES = 200
+
+
+@dataclass(frozen=True)
+class CsvSheet:
+    path: Path
+    separator: str
+    names: dict[Key, str]
+    header_line: int
+    """0 if there is no header."""
+    positional: bool = True
+
+    def unlisted(self, name: str) -> list[Key]:
+        return []
+
+    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+        number, held = 1, ""
+        for block in read_blocks(self.path, block_bytes):
+            block = held + block
+            lines, held = split_lines(block, number), ""
+            number += len(lines.text)
+            if '"' in block:
+                lines, held = self._join_quoted(lines)
+                number -= held.count("\n") + (held[-1:] not in "\n")
+            yield self._parse(lines, block, keys)
+        if held:
+            yield self._parse(split_lines(held, number), held, keys)
+
+    def _well_quoted(self, text: pa.Array) -> pa.Array:
+        cell = rf'(?:{_QUOTED}|[^"\n{self.separator}]*)'
+        return pc.match_substring_regex(text, rf"^{cell}(?:[{self.separator}]{cell})*\n?$")
+
+    def _join_quoted(self, lines: Lines) -> tuple[Lines, str]:
+        """Joins the lines of rows whose quoted cells hold line feeds. Also returns a last row that is still open.
+
+        Such a row runs from one line with an odd number of quotes to the next. Only pairs that make a well-quoted
+        row are joined, or else one stray quote would turn the rest of the file inside out.
+        """
+        odd = np.flatnonzero(lines.count('"') % 2)
+        if not len(odd):
+            return lines, ""
+        offsets, count = lines.offsets(), len(lines.text)
+        spans = pa.array([None] * 0, pa.string())
+        if len(odd) > 1:
+            before_last, last = _spans(lines, offsets[odd]), lines.text.take(odd[1:])
+            spans = pc.binary_join_element_wise(before_last, last, "")
+        joined = self._well_quoted(spans).to_numpy(zero_copy_only=False)
+        joined[1:] &= ~joined[:-1]
+        depth = np.zeros(count + 1, np.int32)
+        depth[odd[:-1][joined] + 1] += 1
+        depth[odd[1:][joined] + 1] -= 1
+        continues = depth.cumsum()[:-1] > 0
+        is_open = not continues[odd[-1]] and offsets[-1] - offsets[odd[-1]] <= MAX_ROW_BYTES
+        end = odd[-1] if is_open else count
+        starts = np.flatnonzero(~continues[:end])
+        rows = Lines(_spans(lines, offsets[np.append(starts, end)]), lines.numbers.take(starts))
+        return rows, lines.data()[offsets[end] :].tobytes().decode()
+
+    def _parse(self, lines: Lines, block: str, keys: Sequence[Key]) -> Rows:
+        broken: list[pa.Table] = []
+        lines = sift_text(lines.keep(pc.greater(lines.numbers, self.header_line)), block, broken)
+        lines = lines.keep(pc.not_equal(pc.ascii_ltrim(lines.text, f' "\t\n{self.separator}'), ""))
+        bare = lines
+        if '"' in block:
+            good = self._well_quoted(lines.text)
+            lines.cut_off(good, r'"?\d')
+            lines = lines.sift(good, "a quote is not closed, or stands inside a cell", broken)
+            bare = Lines(pc.replace_substring_regex(lines.text, _QUOTED, "q"), lines.numbers)
+        if len(lines.text):
+            widths, width = pa.array(bare.count(self.separator) + 1), len(self.names)
+            lines.cut_off(pc.greater_equal(widths, width), r'"?\d')
+            good = pc.equal(widths, width)
+            if good.false_count:
+                reasons = pc.binary_join_element_wise(f"expected {width} fields, found", widths.cast(pa.string()), " ")
+                lines = lines.sift(good, reasons, broken)
+        return Rows(self._cells(lines, keys), lines.numbers, lines.text.take, tuple(broken))
+
+    def _cells(self, lines: Lines, keys: Sequence[Key]) -> dict[Key, pa.Array]:
+        if not len(lines.text):
+            return dict.fromkeys(keys, lines.text)
+        data = lines.data()[lines.offsets()[0] :]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)),
+            pyarrow.csv.ReadOptions(
+                column_names=[str(key) for key in self.names], use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types={str(key): pa.string() for key in keys},
+                include_columns=[str(key) for key in keys],
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return {key: table[str(key)].combine_chunks() for key in keys}
+
+
+def _spans(lines: Lines, offsets: np.ndarray) -> pa.Array:
+    return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), lines.text.buffers()[2])
+
+
+def open_csv(path: Path, head: str) -> CsvSheet:
+    """Finds the separator, the width, and the header: the fullest line above the first that is mostly numbers."""
+    lines = [line[: MAX_ROW_BYTES // 4] for line in head.split("\n")[:_HEAD_LINES]]
+    separator = max(_SEPARATORS, key=lambda mark: sum(line.count(mark) for line in lines))
+    rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
+    header_line, header = 0, list[str]()
+    for number, row in enumerate(rows, 1):
+        filled = [cell for cell in row if cell.strip()]
+        numbered = len(filled) > 4 and filled == [str(index) for index in range(len(filled))]  # As pandas writes.
+        if not numbered and sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) > 1:
+            break
+        if len(filled) > max(1, sum(bool(cell.strip()) for cell in header)):
+            header_line, header = number, row
+    widths = Counter(len(row) for row in rows[header_line:] if len(row) > 1)
+    width = widths.most_common(1)[0][0] if widths else max(1, len(header))
+    # A line with half the fields of the rows below it is a title, or a bad row.
+    if len(header) * 2 <= width:
+        header_line, header = 0, [""] * width
+    return CsvSheet(path, separator, {index: name.strip() for index, name in enumerate(header)}, header_line)

@@ -1,0 +1,67 @@
+"""JSON Lines files. Every value is read as text, because exports quote their integers and other programs do not."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replay.duck import connect
+from replay.files.lines import read_blocks, sift_text, split_lines
+from replay.files.rows import Key, Rows, UnreadableError
+
+
+@dataclass(frozen=True)
+class JsonSheet:
+    path: Path
+    names: dict[Key, str]
+    positional: bool = False
+
+    def unlisted(self, name: str) -> list[Key]:
+        """Null fields are left out, so a field may first appear anywhere in the file."""
+        camel = re.sub("_(.)", lambda match: match[1].upper(), name)
+        paths = [tuple(name.split(".")), tuple(camel.split(".")), (name,), (name.replace(".", "_"),)]
+        return list(dict.fromkeys(paths))
+
+    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+        paths = [key for key in keys if isinstance(key, tuple)]
+        shape: dict[str, Any] = {}
+        for *parents, leaf in paths:
+            (shape.setdefault(parents[0], {}) if parents else shape)[leaf] = "VARCHAR"
+        number = 1
+        with connect() as duck:
+            for block in read_blocks(self.path, block_bytes):
+                broken: list[pa.Table] = []
+                lines = split_lines(block, number)
+                number += len(lines.text)
+                lines = sift_text(lines, block, broken)
+                lines = lines.keep(pc.invert(pc.ascii_is_space(lines.text)))
+                duck.register("lines", pa.table({"line": lines.text}))
+                parsed = duck.sql("SELECT try(from_json(line, ?)) FROM lines", params=[json.dumps(shape)])
+                objects = parsed.to_arrow_table().column(0).combine_chunks()
+                good = objects.is_valid()
+                lines.cut_off(good, r"\{")
+                lines = lines.sift(good, "the line is not a JSON object", broken)
+                objects = objects.drop_null()
+                cells: dict[Key, pa.Array] = {path: pc.struct_field(objects, list(path)) for path in paths}
+                yield Rows(cells, lines.numbers, lines.text.take, tuple(broken))
+
+
+def open_json(path: Path, head: str) -> JsonSheet:
+    """Lists the fields that the first lines have, and those of the objects in them."""
+    names: dict[Key, str] = {}
+    for line in head.split("\n"):
+        with suppress(ValueError, RecursionError, AttributeError):
+            for name, value in json.loads(line).items():
+                if isinstance(value, dict):
+                    names.update({(name, part): f"{name}.{part}" for part in value})
+                elif value is not None:
+                    names[(name,)] = name
+    if not names:
+        raise UnreadableError("is not JSON Lines, which has one object on each line: `jq -c '.[]'` converts an array")
+    return JsonSheet(path, names)

@@ -1,0 +1,65 @@
+"""Parquet files, with the fields of structs as columns of their own."""
+
+import gzip
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from replay.files.lines import open_bytes
+from replay.files.rows import Key, Rows
+
+_TYPICAL_ROW_BYTES = 64
+
+
+@dataclass(frozen=True)
+class ParquetSheet:
+    path: Path
+    names: dict[Key, str]
+    positional: bool = True
+
+    def unlisted(self, name: str) -> list[Key]:
+        return []
+
+    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+        number = 1
+        with _opened(self.path) as file:
+            for batch in file.iter_batches(block_bytes // _TYPICAL_ROW_BYTES, use_threads=False):
+                table = pa.table(batch).flatten()
+                positions = pa.array(np.arange(number, number + len(table)))
+                number += len(table)
+                yield Rows({key: _plain(table.column(key)) for key in keys}, positions, partial(_as_text, table))
+
+
+def open_parquet(path: Path) -> ParquetSheet:
+    with _opened(path) as file:
+        return ParquetSheet(path, dict(enumerate(file.schema_arrow.empty_table().flatten().column_names)))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    with ExitStack() as stack:
+        file = stack.enter_context(open_bytes(path))
+        if isinstance(file, gzip.GzipFile):  # Parquet is read from its end, and gzip cannot seek.
+            unzipped = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, unzipped)
+            yield pq.ParquetFile(unzipped)
+        else:
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    cells = column.combine_chunks()
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
+def _as_text(table: pa.Table, indices: pa.Array) -> pa.Array:
+    return pa.array([json.dumps(row, default=str) for row in table.take(indices).to_pylist()], pa.string())

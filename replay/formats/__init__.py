@@ -1,0 +1,12 @@
+"""The source formats. A new one is a module that declares a `Format`, and a line here."""
+
+from replay.formats import google2011, google2019, kaggle
+
+FORMATS = {
+    source.name: source
+    for source in (
+        google2011.FORMAT,
+        google2019.FORMAT,
+        kaggle.FORMAT,
+    )
+}

@@ -1,0 +1,161 @@
+"""Parsers of whole columns. Cells come as text from CSV and JSON, and as any type from Parquet."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MAX_NAME_BYTES = 256
+_BLANKS = pa.array(["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"])
+_FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_EXACT_FLOAT = 2**53
+
+Step = Callable[[pa.Array], pa.Array]
+
+
+@dataclass(frozen=True)
+class Parser:
+    """`read` gives null for a cell that it cannot use: unless the cell is blank, its row is rejected with `complaint`.
+
+    `tidy` then makes the record's field of what was read, and may turn the source's marks for "none" into null.
+    """
+
+    read: Step
+    complaint: str
+    tidy: Step = lambda values: values
+
+
+def only(values: pa.Array, keep: pa.Array) -> pa.Array:
+    """Turns into null the values where `keep` is false."""
+    return pc.if_else(keep, values, None) if keep.false_count else values
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Returns trimmed text, with null for every spelling of a blank."""
+    if pa.types.is_nested(cells.type):  # Arrow cannot write these as text. Most are empty lists.
+        cells = only(cells, pc.greater(pc.list_value_length(cells), 0))
+        written = [json.dumps(cell, default=str, separators=(",", ":")) for cell in cells.drop_null().to_pylist()]
+        nulls = pa.nulls(len(cells), pa.string())
+        return pc.replace_with_mask(nulls, cells.is_valid(), pa.array(written, pa.string()))
+    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return only(text, pc.invert(pc.is_in(text, _BLANKS)))
+
+
+def _is_number(cells: pa.Array) -> bool:
+    return pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+
+
+def as_floats(cells: pa.Array) -> pa.Array:
+    if _is_number(cells):
+        return cells.cast(pa.float64(), safe=False)
+    try:
+        return cells.cast(pa.float64())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        text = pc.replace_substring(as_text(cells), ",", ".")
+        return only(text, pc.match_substring_regex(text, _FLOAT)).cast(pa.float64())
+
+
+def as_integers(cells: pa.Array) -> pa.Array:
+    """Also reads 7.0, as pandas writes a column with gaps, but not 3.76E+11, where a spreadsheet has lost digits."""
+    if pa.types.is_floating(cells.type):
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less_equal(pc.abs(cells), float(_EXACT_FLOAT)))
+        return only(cells, whole).cast(pa.int64())
+    try:
+        if not pa.types.is_temporal(cells.type):
+            return cells.cast(pa.int64())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        pass
+    digits = pc.struct_field(pc.extract_regex(as_text(cells), r"^\+?(?P<digits>-?\d{1,19})(?:\.0*)?$"), 0)
+    wide = digits.cast(pa.decimal128(19))
+    fits = pc.less_equal(pc.abs(wide), pa.scalar(2**63 - 1, pa.decimal128(19)))
+    return only(wide, fits).cast(pa.int64())
+
+
+def between(values: pa.Array, low: float, high: float) -> pa.Array:
+    return only(values, pc.and_(pc.greater_equal(values, low), pc.less_equal(values, high)))
+
+
+def whole(low: int, high: int) -> Parser:
+    return Parser(lambda cells: between(as_integers(cells), low, high), f"is not a whole number from {low} to {high}")
+
+
+def numeric_id(lowest: int = 0, none: int | None = None) -> Parser:
+    """An integer that is kept as text. The source writes `none` where there is no id."""
+    return Parser(
+        lambda cells: between(as_integers(cells), lowest, 2**63 - 1),
+        "is not an id: a whole number below 2^63, written in full",
+        lambda ids: (ids if none is None else only(ids, pc.not_equal(ids, none))).cast(pa.string()),
+    )
+
+
+def coded(meanings: Mapping[str, object], complaint: str = "") -> Parser:
+    """An enum, by number or by name. `meanings` has the names in the order of their numbers, from 0."""
+    names, values = pa.array(list(meanings)), pa.array(list(meanings.values()))
+
+    def read(cells: pa.Array) -> pa.Array:
+        # A column has few distinct codes, so each is parsed once.
+        encoded = pc.dictionary_encode(as_text(cells) if pa.types.is_nested(cells.type) else cells)
+        spelled = pc.replace_substring(pc.utf8_upper(as_text(encoded.dictionary)), " ", "_")
+        numbers = between(as_integers(encoded.dictionary), 0, len(names) - 1)
+        return pc.coalesce(numbers, pc.index_in(spelled, names).cast(pa.int64())).take(encoded.indices)
+
+    return Parser(read, complaint or f"is not one of 0-{len(names) - 1}", values.take)
+
+
+def numbered(*names: str) -> Parser:
+    """An enum whose numbers are kept."""
+    return coded({name: number for number, name in enumerate(names)})
+
+
+def _name(cells: pa.Array) -> pa.Array:
+    text = as_text(cells)
+    return only(text, pc.less_equal(pc.binary_length(text), MAX_NAME_BYTES))
+
+
+def _ratio(cells: pa.Array) -> pa.Array:
+    values = as_floats(cells)
+    return only(values, pc.invert(pc.and_(pc.is_finite(values), pc.less(values, 0))))
+
+
+def _unbracketed(cells: pa.Array) -> pa.Array:
+    """Returns a list's items with commas between, whether JSON, Python or NumPy wrote it."""
+    text = pc.ascii_trim(as_text(cells), "[]\"' \n")
+    if pc.match_substring_regex(text, "[\\s\"']").true_count:
+        text = pc.replace_substring_regex(text, "[\\s\"',]+", ",")
+    return text
+
+
+def _id_list(cells: pa.Array) -> pa.Array:
+    text = _unbracketed(cells)
+    return only(text, pc.match_substring_regex(text, r"^(\d{1,19}(,\d{1,19})*)?$"))
+
+
+def _amounts(cells: pa.Array) -> pa.Array:
+    if not pa.types.is_list(cells.type):
+        text = _unbracketed(cells)
+        empty = pa.scalar([], pa.list_(pa.string()))
+        cells = pc.if_else(pc.equal(text, ""), empty, pc.split_pattern(text, ","))
+    values = AMOUNT.read(cells.values).cast(pa.float32())
+    lists = pa.ListArray.from_arrays(cells.offsets, values)
+    spoiled = pc.list_parent_indices(lists).filter(lists.flatten().is_null())
+    good = pc.invert(pc.is_in(pa.arange(0, len(cells)), spoiled))
+    return only(lists, pc.and_(good, cells.is_valid()))
+
+
+def _unless(*blanks: str) -> Step:
+    return lambda text: only(text, pc.invert(pc.is_in(text, pa.array(blanks))))
+
+
+NAME = Parser(_name, f"is longer than {MAX_NAME_BYTES} bytes")
+LISTING = Parser(as_text, "is not text", _unless("[]"))
+FLAG = coded({"FALSE": False, "TRUE": True}, "is not 0, 1, true or false")
+AMOUNT = Parser(lambda cells: between(as_floats(cells), 0, 1e30), "is not a finite number of 0 or more")
+RATIO = Parser(_ratio, "is not a number of 0 or more", lambda values: between(values, 0, 1e30))
+ID_LIST = Parser(_id_list, "is not a list of ids", _unless(""))
+AMOUNTS = Parser(
+    _amounts,
+    "is not a list of finite numbers of 0 or more",
+    lambda lists: only(lists, pc.greater(pc.list_value_length(lists), 0)),
+)

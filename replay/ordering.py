@@ -1,0 +1,131 @@
+"""Puts records in the one order in which they are published, however many there are.
+
+Records are kept on disk in lanes, one for each rank that a record can have within an instant. Each lane is sorted by
+itself, unless it came sorted, and the lanes are merged as they are read back.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from records.codes import CLOCK_KINDS, ENDS, Kind
+from records.schema import AFTER_TRACE_US, RECORD, column, concat
+from replay.sorting import sort
+from replay.spool import Spool
+
+_LANES = (Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
+_JOB_ENDS, _REJECTS = 5, 6
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """A trace's records, checked and ready. The same files and selection always give the same sequence."""
+
+    total: int
+    """All records, rejects included."""
+    rejected: int
+    first_us: int | None
+    """The first time that moves the clock. A time before the trace counts only if there is no other."""
+    last_us: int | None
+    _spools: dict[int, Spool]
+    _batch_rows: int
+
+    def batches(self) -> Iterator[pa.Table]:
+        """Yields the rejects, then the records in order. All tables have the same columns. May be called again."""
+        filled = {"kind", *(name for spool in self._spools.values() for name in spool.schema.names)}
+        schema = pa.schema([field for field in RECORD if field.name in filled])
+        lanes = {lane: _with_kind(spool, _LANES[lane]) for lane, spool in sorted(self._spools.items())}
+        rejects = lanes.pop(_REJECTS, iter(()))
+        for tables in (rejects, _merge(list(lanes.values()))):
+            for table in _resized(tables, self._batch_rows):
+                yield pa.table([column(table, name) for name in schema.names], schema)
+
+
+def order(
+    tables: Iterable[tuple[Kind, pa.Table]], folder: Path, batch_rows: int, in_order: bool, repeats: bool
+) -> Ordered:
+    """Takes in all `tables`, which have the same columns within a kind, and sorts them in `folder`.
+
+    `in_order` says that the source's order within an instant is right, if its times are in order too.
+    `repeats` says that the source may hold a record several times.
+    """
+    spools: dict[int, Spool] = {}
+    with ExitStack() as writing:
+        for kind, table in tables:
+            for lane, records in _split(kind, table):
+                if len(records):
+                    if lane not in spools:
+                        spools[lane] = Spool(folder / f"{lane}.arrows", records.schema)
+                        writing.callback(spools[lane].close)
+                    spools[lane].write(records)
+    for lane, spool in spools.items():
+        settled = spool.in_time_order and not repeats and (in_order or "type" not in spool.schema.names)
+        if lane != _REJECTS and not settled:
+            spools[lane] = sort(spool, _LANES[lane], repeats)
+    first_us, last_us = _clock_span([spool for lane, spool in spools.items() if _LANES[lane] in CLOCK_KINDS])
+    rejected = spools[_REJECTS].rows if _REJECTS in spools else 0
+    return Ordered(sum(spool.rows for spool in spools.values()), rejected, first_us, last_us, spools, batch_rows)
+
+
+def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
+    if kind != Kind.JOB:
+        return [(_LANES.index(kind), records)]
+    ends = pc.is_in(records["type"], pa.array(ENDS, pa.int8()))
+    return [(_LANES.index(kind), records.filter(pc.invert(ends))), (_JOB_ENDS, records.filter(ends))]
+
+
+def _clock_span(spools: list[Spool]) -> tuple[int | None, int | None]:
+    within: list[int] = []
+    before: list[int] = []
+    for spool in spools:
+        for table in spool.tables(["time_us", "before_trace"]):
+            times = table["time_us"].to_numpy()
+            early = column(table, "before_trace").fill_null(False).to_numpy(zero_copy_only=False)
+            for ends, some in ((before, times[early]), (within, times[~early & (times < AFTER_TRACE_US)])):
+                ends.extend([*some[:1].tolist(), *some[-1:].tolist()])
+    return min(within or before, default=None), max(within + before, default=None)
+
+
+def _with_kind(spool: Spool, kind: Kind) -> Iterator[pa.Table]:
+    for table in spool.tables():
+        yield table.append_column("kind", pa.repeat(pa.scalar(kind, pa.int8()), len(table)))
+
+
+def _merge(lanes: list[Iterator[pa.Table]]) -> Iterator[pa.Table]:
+    """Merges sorted lanes by time, and within an instant by their order in the list."""
+    heads = {lane: next(tables) for lane, tables in enumerate(lanes)}
+    while heads:
+        # Nothing that is still unread can come before the end of the head that ends first.
+        limit_us, limit_lane = min((head["time_us"][-1].as_py(), lane) for lane, head in heads.items())
+        parts = []
+        for lane, head in list(heads.items()):
+            count = int(np.searchsorted(head["time_us"].to_numpy(), limit_us + (lane <= limit_lane)))
+            if count:
+                parts.append(head.slice(0, count))
+            if count < len(head):
+                heads[lane] = head.slice(count)
+            elif following := next(lanes[lane], None):
+                heads[lane] = following
+            else:
+                del heads[lane]
+        merged = concat(parts)
+        yield merged.take(np.argsort(merged["time_us"].to_numpy(), kind="stable")) if len(parts) > 1 else merged
+
+
+def _resized(tables: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    count = 0
+    for table in tables:
+        held.append(table)
+        count += len(table)
+        if count >= rows:
+            joined, whole = concat(held), count - count % rows
+            yield from (joined.slice(start, rows) for start in range(0, whole, rows))
+            held, count = [joined.slice(whole)], count - whole
+    if count:
+        yield concat(held)

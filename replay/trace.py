@@ -1,0 +1,145 @@
+"""From a trace's files to its records in order: `open_trace`, then `read`."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from records.codes import Kind
+from records.errors import ForeshockError
+from records.schema import AFTER_TRACE_US, DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from replay.discovery import find_readings
+from replay.files.opening import naming
+from replay.files.rows import UnreadableError
+from replay.formats import FORMATS
+from replay.ordering import Ordered, order
+from replay.reading import Reading, as_rejects
+from replay.selection import Selection
+
+__all__ = ["Ordered", "Selection", "Trace", "TraceFile", "open_trace", "parse_time", "read"]
+
+_FINGERPRINT_PIECES = 16
+_PIECE_BYTES = 256 << 10
+_LEAST_USABLE_SHARE = 0.1
+_ENOUGH_ROWS_TO_JUDGE = 100_000
+_UNITS_US = {"s": SECOND_US, "m": MINUTE_US, "h": HOUR_US, "d": DAY_US, "w": 7 * DAY_US}
+_EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class TraceFile:
+    path: Path
+    name: str
+    """The path within the trace."""
+    table: str
+    size: int
+    reading: Reading = field(repr=False, compare=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content: all of it up to 4 MiB, and beyond that its size and 16 evenly spread pieces."""
+        digest = blake2b(str(self.size).encode(), digest_size=16)
+        with naming(self.path), self.path.open("rb") as file:
+            for piece in range(_FINGERPRINT_PIECES):
+                file.seek(max(file.tell(), (self.size - _PIECE_BYTES) * piece // (_FINGERPRINT_PIECES - 1)))
+                digest.update(file.read(_PIECE_BYTES))
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Trace:
+    format: str
+    files: tuple[TraceFile, ...]
+    notes: tuple[str, ...]
+    """What the user should be told."""
+    zero_us: int
+    """The Unix time of the trace's time 0."""
+    timezone: str
+
+
+def open_trace(path: Path, format: str | None = None) -> Trace:
+    """Finds and recognises the files of a trace, from their first rows alone. Raises ForeshockError."""
+    if format is not None and format not in FORMATS:
+        raise ForeshockError(f"there is no format {format}: choose from {', '.join(FORMATS)}")
+    readings, notes = find_readings(path, [FORMATS[format]] if format else list(FORMATS.values()))
+    files = tuple(
+        TraceFile(file, _name(file, path), reading.table.name, file.stat().st_size, reading)
+        for file, reading in readings.items()
+    )
+    source = files[0].reading.format
+    return Trace(source.name, files, (*source.notes, *notes), source.zero_us, source.timezone)
+
+
+def _name(file: Path, trace: Path) -> str:
+    return os.fsencode(file.name if file == trace else file.relative_to(trace).as_posix()).decode(errors="replace")
+
+
+@contextmanager
+def read(
+    trace: Trace, selection: Selection = _EVERYTHING, scratch: Path | None = None, batch_rows: int = 65_536
+) -> Iterator[Ordered]:
+    """Reads, checks and sorts all files before it yields, so that a bad file stops a replay before it begins.
+
+    Works in a temporary folder under `scratch`, which is deleted on leaving. Rejects are kept whatever the selection.
+    """
+    source = FORMATS[trace.format]
+    tables = (table for file in trace.files for table in _tables(file, selection))
+    if scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="foreshock-", dir=scratch) as folder:
+        try:
+            ordered = order(tables, Path(folder), batch_rows, source.in_order, source.repeats)
+        except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise ForeshockError(f"could not sort the trace in {Path(folder).parent}: {error}") from error
+        yield ordered
+
+
+def _tables(file: TraceFile, selection: Selection) -> Iterator[tuple[Kind, pa.Table]]:
+    used, bad, example = 0, 0, ""
+    with naming(file.path):
+        for block in file.reading.blocks():
+            used += block.used_rows
+            if block.bad:
+                bad += len(block.bad)
+                example = example or f"line {block.bad['position'][0]}: {block.bad['reason'][0]}"
+                yield Kind.REJECT, as_rejects(block.bad, file.name)
+            if not used and bad > _ENOUGH_ROWS_TO_JUDGE:
+                break
+            for kind, records in block.records.items():
+                yield kind, selection.apply(records)
+        if used < (used + bad) * _LEAST_USABLE_SHARE:
+            raise UnreadableError(
+                f"is not {file.table} of {file.reading.format.name}: "
+                f"{bad:,} of {used + bad:,} rows are unusable ({example})"
+            )
+
+
+def parse_time(text: str, trace: Trace) -> int:
+    """Returns the Unix µs of trace seconds (50712), a duration from time 0 (90m, 1d12h) or an ISO date-time.
+
+    A date-time that names no zone is in UTC, like every time that Foreshock prints.
+    """
+    spelled = text.strip().lower()
+    amount = r"(\d+(?:\.\d+)?) ?([smhdw])"
+    if re.fullmatch(r"[\d.]+", spelled):
+        spelled += "s"
+    if re.fullmatch(f"({amount} ?)+", spelled):
+        offset_us = sum(float(number) * _UNITS_US[unit] for number, unit in re.findall(amount, spelled))
+        if offset_us < AFTER_TRACE_US - trace.zero_us:
+            return trace.zero_us + round(offset_us)
+    try:
+        moment = datetime.fromisoformat(spelled.upper())
+    except ValueError:
+        raise ForeshockError(
+            f"{text!r} is not a time: give trace seconds (50712), a duration (90m, 2d) or a date-time (2011-05-02T08:00Z)"
+        ) from None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
