@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tests.services"]
+
 TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
 
 
