@@ -11,6 +11,7 @@ from typing import Any
 
 from foreshock.services.child import child_process
 from foreshock.services.locks import try_lock
+from foreshock.services.orphans import adopt_orphans, kill_children
 
 # Files in a service's folder.
 HOLDERS_LOCK = "holders.lock"  # shared by the holders; the keeper takes it for itself while it stops the server
@@ -34,6 +35,7 @@ class Server:
 
 def keep(folder: Path, server: Server, keeper_lock_fd: int) -> None:
     """Runs the server, again whenever it dies, and stops it once the last holder is gone."""
+    adopt_orphans()
     with (folder / HOLDERS_LOCK).open("a") as holders:
         try:
             while not try_lock(holders):
@@ -47,10 +49,12 @@ def keep(folder: Path, server: Server, keeper_lock_fd: int) -> None:
                         if try_lock(holders):
                             return
                         time.sleep(POLL_S)
+                kill_children()
                 (folder / PID_FILE).unlink()
                 (folder / EXIT_FILE).write_text(str(process.returncode))
                 time.sleep(RESTART_PAUSE_S)
         finally:
+            kill_children()
             (folder / PID_FILE).unlink(missing_ok=True)
             # Before the holders' lock, so that a newcomer who waited for that one finds no keeper.
             fcntl.flock(keeper_lock_fd, fcntl.LOCK_UN)

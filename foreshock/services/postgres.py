@@ -40,7 +40,7 @@ wal_buffers = 32MB
 wal_compression = lz4
 max_wal_size = 2GB
 checkpoint_timeout = 15min
-client_connection_check_interval = 1s  # a query does not run on after its client, or the server, has been killed
+client_connection_check_interval = 1s  # a query does not run on after its client has been killed
 log_checkpoints = off
 log_min_error_statement = panic  # a statement may hold a password
 """
