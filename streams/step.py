@@ -1,19 +1,85 @@
-"""The step: (state, frame) -> results. So far only its signature: records pass through."""
+"""The step: (state, frame) -> results. It does no I/O and reads no clock.
 
-from typing import Any
+Its results depend only on the order of each family's records: not on where frames end, on which other families share
+the partition, or on whether the state came from a checkpoint.
+"""
 
+from collections import defaultdict
+
+import numpy as np
 import pyarrow as pa
 
+from models.file import Model
+from records.codes import CLOCK_KINDS
 from records.policy import Policy
-from records.results import DERIVED, RISKIEST, Results
+from records.results import EXAMPLES, KILLERS, LABELS, MEETINGS, RESCORES, RISKIEST, Results
+from records.schema import AFTER_TRACE_US
+from streams import outputs
+from streams.expiry import SWEEP_US, sweep
+from streams.follow import follow
+from streams.inputs import numbers, read_inputs
+from streams.layout import RUNNING
+from streams.scoring import examples, score
 from streams.state import State
+from streams.troubles import read_signals
+from streams.watch import watch
+
+_TABLES = {"meetings": MEETINGS, "rescores": RESCORES, "killers": KILLERS, "examples": EXAMPLES, "labels": LABELS}
+_EMPTY = {name: schema.empty_table() for name, schema in _TABLES.items()}
 
 
-def step(state: State, records: pa.Table, clock_us: int, model: Any, policy: Policy) -> Results:
-    for field in DERIVED:
-        records = records.append_column(field, pa.nulls(records.num_rows, field.type))
-    return Results(records)
+def step(state: State, records: pa.Table, clock_us: int, model: Model | None, policy: Policy) -> Results:
+    """Brings `state` up to date with the records, which are in order and have `seq` and `family`.
+
+    `clock_us` is the cluster's event time after them, or 0: no later record is earlier, unless it is marked late.
+    Without a model there are runs, the join and crash loops, but no risks, forecasts or examples.
+    """
+    derived = outputs.Derived(records.num_rows)
+    tables: dict[str, list[pa.Table]] = defaultdict(list)
+    for first, last, begins_us in _hours(records, state.now_us):
+        _pass_time(state, begins_us)
+        inputs = read_inputs(state, records.slice(first, last - first))
+        while first < last:
+            journal = follow(state, inputs, derived.joined[first:last])
+            forecasts = score(journal, model, policy) if model else None
+            signals = watch(journal, policy, state.now_us)
+            for signal in read_signals(signals, journal, state.heap, model) if len(signals) else ():
+                state.alerts.hear(signal, policy)
+            derived.fill(first, journal, forecasts)
+            for name, table in outputs.tables(journal, state.heap, scored=model is not None):
+                tables[name].append(table)
+            tables["examples"] += examples(journal, state.heap) if model else []
+            first, inputs = first + len(journal.inputs), inputs[len(journal.inputs) :]
+    _pass_time(state, clock_us)
+    found = {name: pa.concat_tables(tables[name]) if tables[name] else _EMPTY[name] for name in _TABLES}
+    return Results(derived.added_to(records), **found, alerts=state.alerts.take_changes())
 
 
 def riskiest(state: State, count: int) -> pa.Table:
-    return RISKIEST.empty_table()
+    """Returns the running tasks with the highest risk. Ties go by a hash of the ids, the same on every partition."""
+    tasks = state.tasks.used
+    risk = tasks["watch"]["risk"]
+    slots = np.flatnonzero((tasks["status"] == RUNNING) & ~np.isnan(risk) & ~state.jobs.rows["alloc_set"][tasks["job"]])
+    if len(slots) > count > 0:
+        slots = slots[risk[slots] >= np.partition(risk[slots], -count)[-count]]
+    top = tasks[slots[np.lexsort((tasks["key"][slots], -risk[slots]))[:count]]]
+    names = [state.heap.texts(state.jobs.rows["name"][top["job"]]), state.heap.texts(top["name"])]
+    return pa.table([*names, top["watch"]["risk_us"], top["watch"]["risk"], top["key"]], schema=RISKIEST)
+
+
+def _hours(records: pa.Table, now_us: int) -> list[tuple[int, int, int]]:
+    """Splits the records where state is swept. Returns each part's first row, its end, and the time it begins."""
+    if not records.num_rows:
+        return []
+    time_us = numbers(records, "time_us")
+    moves_clock = np.isin(numbers(records, "kind"), CLOCK_KINDS, kind="sort") & (time_us < AFTER_TRACE_US)
+    clock_us = np.maximum.accumulate(np.where(moves_clock, np.maximum(time_us, now_us), now_us))
+    starts = [0, *(np.flatnonzero(np.diff(clock_us // SWEEP_US)) + 1).tolist()]
+    return list(zip(starts, [*starts[1:], records.num_rows], clock_us[starts].tolist(), strict=True))
+
+
+def _pass_time(state: State, now_us: int) -> None:
+    if now_us // SWEEP_US > state.now_us // SWEEP_US:
+        sweep(state, now_us // SWEEP_US * SWEEP_US)
+    state.now_us = max(state.now_us, now_us)
+    state.alerts.advance(state.now_us)

@@ -1,0 +1,42 @@
+"""`foreshock train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from records.errors import ForeshockError
+
+
+def train(
+    traces: Annotated[list[Path], typer.Argument(metavar="TRACE...", help="Files or folders, each a trace.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model. Its name labels the model.")],
+    until: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TIME",
+            help="Learn only from before this time: trace seconds, a duration (2d), a date-time, or 'end'. "
+            "Give it once for all traces, or once for each, in their order.",
+        ),
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Take nothing from the starter model.")] = False,
+) -> None:
+    """Make a model file from traces, for `foreshock run --model`."""
+    cut_offs = [None if time.lower() == "end" else time for time in until or ["end"]]
+    if len(cut_offs) not in (1, len(traces)):
+        raise ForeshockError(
+            f"--until is given {len(cut_offs)} times for {len(traces)} trace(s): give one, or one each."
+        )
+    if out.is_dir() or not out.parent.is_dir():
+        raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
+
+    from foreshock import offline
+    from models.file import Model
+
+    start = Model() if fresh else Model.starter()
+    model = offline.train(traces, cut_offs * (len(traces) // len(cut_offs)), out.stem, start)
+    model.save(out)
+    typer.echo(f"Wrote {model.name} to {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    for part, title in (("runs", "risk of runs"), ("jobs", "risk of jobs"), ("forecaster", "usage forecast")):
+        kept = getattr(model, part) is getattr(start, part)
+        typer.echo(f"  {title:<16}{f'too little data: kept from the {start.label} model' if kept else 'learned'}")

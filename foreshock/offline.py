@@ -1,0 +1,140 @@
+"""Runs the step over a trace with no Kafka and no database: to train, and to measure."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from models.examples import continuations, job_outcomes, run_outcomes
+from models.file import Model
+from models.learning import EXAMPLE_LIMITS, Decision, fit, next_boundary, refit
+from models.risk import RiskModel
+from records.errors import ForeshockError
+from records.policy import Policy
+from records.results import EXAMPLES, LABELS, Results
+from records.schema import moves_clock
+from replay.routing import Router
+from replay.trace import Selection, open_trace, parse_time, read
+from streams.state import State
+from streams.step import step
+
+TRAINING_LIMITS = {head: 5 * limit for head, limit in EXAMPLE_LIMITS.items()}
+
+_ORDER = [("head", "ascending"), ("time_us", "ascending"), ("subject", "ascending")]
+_DEFAULT_POLICY = Policy()
+
+
+class Examples:
+    """Each head's latest examples with their labels, as the database holds them in a real run."""
+
+    def __init__(self, limits: Mapping[int, int]) -> None:
+        self._limits = limits
+        self._examples, self._labels = [EXAMPLES.empty_table()], [LABELS.empty_table()]
+        self._added = 0
+
+    def add(self, results: Results) -> None:
+        self._examples.append(results.examples)
+        self._labels.append(results.labels)
+        self._added += results.examples.num_rows
+        if self._added > sum(self._limits.values()):
+            self.labelled()
+
+    def labelled(self) -> pa.Table:
+        examples, labels = pa.concat_tables(self._examples).sort_by(_ORDER), pa.concat_tables(self._labels)
+        heads = {head: examples.filter(pc.field("head") == int(head)) for head in sorted(self._limits)}
+        examples = pa.concat_tables(rows[-self._limits[head] :] for head, rows in heads.items())
+        labels = labels.filter(pc.is_in(labels["subject"], examples["subject"]))
+        self._examples, self._labels, self._added = [examples], [labels], 0
+        found = labels.take(pc.index_in(examples["subject"], labels["subject"]))
+        return examples.append_column("labelled_us", found["labelled_us"]).append_column("label", found["label"])
+
+
+@dataclass
+class Replay:
+    """One cluster on one partition. With `learn`, `model` changes at the same times as in a real run."""
+
+    model: Model | None
+    policy: Policy = _DEFAULT_POLICY
+    learn: bool = False
+    state: State = field(default_factory=State)
+    clock_us: int = 0
+    decisions: dict[int, Decision] = field(default_factory=dict)
+    """By the time of their boundary."""
+
+    def run(self, batches: Iterable[pa.Table], first_us: int | None = None) -> Iterator[Results]:
+        """Yields the results of ordered records, each while `model` is still the one that made them.
+
+        Refits are timed from `first_us`, which is by default the first time that moves the clock.
+        """
+        router, examples, boundary_us = Router(), Examples(EXAMPLE_LIMITS), 0
+        for records in map(router.route, batches):
+            clock_us = np.maximum.accumulate(pc.if_else(moves_clock(records), records["time_us"], 0).to_numpy())
+            while self.learn and self.model and len(clock_us) and clock_us[-1]:
+                first_us = first_us or int(clock_us[clock_us > 0][0])
+                boundary_us = boundary_us or next_boundary(first_us, first_us)
+                if (before := int(np.searchsorted(clock_us, boundary_us))) == len(clock_us):
+                    break
+                examples.add(results := self._step(records[:before], boundary_us))
+                yield results
+                self.decisions[boundary_us] = decision = refit(self.model, examples.labelled(), boundary_us)
+                self.model = decision.model or self.model
+                records, clock_us = records[before:], clock_us[before:]
+                boundary_us = next_boundary(first_us, int(clock_us[0]))
+            results = self._step(records, int(clock_us.max(initial=0)))
+            if self.learn:
+                examples.add(results)
+            yield results
+
+    def run_trace(self, path: Path, until: str | None = None) -> Iterator[Results]:
+        """Like `run`, for a trace's files. `until` is spelled as on the command line."""
+        trace = open_trace(path)
+        with read(trace, Selection(until_us=parse_time(until, trace) if until else None)) as ordered:
+            yield from self.run(ordered.batches(), ordered.first_us)
+
+    def tick(self, now_us: int) -> Results:
+        """Lets time pass with no records."""
+        return self._step(pa.table({"kind": pa.array([], pa.int8()), "time_us": pa.array([], pa.int64())}), now_us)
+
+    def _step(self, records: pa.Table, clock_us: int) -> Results:
+        self.clock_us = max(self.clock_us, clock_us)
+        return step(self.state, records, self.clock_us, self.model, self.policy)
+
+
+def train(
+    traces: Sequence[Path], until: Sequence[str | None] = (), label: str = "trained", start: Model | None = None
+) -> Model:
+    """Returns a model learned from the traces, each up to its entry in `until`. The same traces give the same model.
+
+    The LSTM begins as that of `start`, by default the starter, and a part for which the traces hold too little stays
+    as it is there. Raises ForeshockError if that is so of every part.
+    """
+    start = start or Model.starter()
+    examples = _gather(traces, until, Model(forecaster=start.forecaster))
+    now_us = examples["now_us"].to_numpy()
+    parts = {
+        "runs": RiskModel().fit(run_outcomes(examples, now_us)),
+        "jobs": RiskModel().fit(job_outcomes(examples, now_us)),
+        "forecaster": fit(start.forecaster, continuations(examples)),
+    }
+    if not (learned := {name: part for name, part in parts.items() if part}):
+        raise ForeshockError(
+            "There is too little to learn from: that takes failures in a few jobs, or some hundred usage windows."
+        )
+    return replace(start, label=label, **learned)  # type: ignore[arg-type]
+
+
+def _gather(traces: Sequence[Path], until: Sequence[str | None], model: Model) -> pa.Table:
+    """Returns the labelled examples of all traces, with the end of their trace as `now_us`."""
+    tables: list[pa.Table] = []
+    for path, cut_off in zip(traces, until or [None] * len(traces), strict=True):
+        replay, examples = Replay(model), Examples(TRAINING_LIMITS)
+        for results in replay.run_trace(path, cut_off):
+            examples.add(results)
+        table = examples.labelled()
+        # Where traces overlap, the later one tells the story of what they share.
+        tables = [earlier.filter(pc.invert(pc.is_in(earlier["subject"], table["subject"]))) for earlier in tables]
+        tables.append(table.append_column("now_us", pa.array(np.full(len(table), replay.clock_us))))
+    return pa.concat_tables(tables)

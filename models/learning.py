@@ -1,0 +1,78 @@
+"""Learning from the stream: when to refit, on what, and whether the result takes over."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from models.examples import Continuations, Head, Outcomes, continuations, job_outcomes, run_outcomes
+from models.file import Model
+from models.forecast import Forecaster
+from models.risk import RiskModel
+from records.schema import DAY_US, HOUR_US
+
+EXAMPLE_LIMITS: dict[int, int] = {Head.START: 60_000, Head.JOB: 60_000, Head.RUNNING: 20_000, Head.FORECAST: 3_000}
+"""How many of its latest examples each head keeps."""
+
+HELD_OUT = 0.2
+"""The latest examples, as a share of all, on which a candidate is judged and from which it does not learn."""
+
+FEWEST_HELD_OUT = 100
+MARGIN = 0.005
+"""The share by which a candidate's loss must be below the incumbent's."""
+
+_PACE = ((4 * HOUR_US, HOUR_US), (DAY_US, 4 * HOUR_US), (7 * DAY_US, DAY_US))
+_LATER_INTERVAL_US = 2 * DAY_US
+"""Until a cluster is so old, it is refitted so often; and after that, every two days."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    model: Model | None
+    """The model that takes over, or None if the incumbent stays."""
+    report: dict[str, Any]
+    """For each part that had a candidate: both losses on the held-out examples, and whether it took over."""
+
+
+def next_boundary(first_us: int, after_us: int) -> int:
+    """Returns the first time of a refit that is later than `after_us`, for a clock that began at `first_us`."""
+    age_us = max(after_us - first_us, 0)
+    interval_us = next((interval for until_us, interval in _PACE if age_us < until_us), _LATER_INTERVAL_US)
+    return first_us + (age_us // interval_us + 1) * interval_us
+
+
+def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
+    """Fits a candidate for each part of the model, and keeps those that beat the incumbent on later examples.
+
+    `examples` are EXAMPLES with the labels that were known at the boundary. The same input gives the same model.
+    """
+    parts: dict[str, Any] = {
+        "runs": run_outcomes(examples, boundary_us),
+        "jobs": job_outcomes(examples, boundary_us),
+        "forecaster": continuations(examples),
+    }
+    winners, report = {}, {}
+    for name, data in parts.items():
+        if HELD_OUT * len(data) < FEWEST_HELD_OUT:
+            continue
+        later = data.time_us >= data.time_us[-int(HELD_OUT * len(data))]
+        incumbent = getattr(model, name)
+        if later.all() or (candidate := fit(incumbent, data[~later])) is None:
+            continue
+        losses = {"incumbent": _loss(incumbent, data[later]), "candidate": _loss(candidate, data[later])}
+        wins = losses["candidate"] < losses["incumbent"] * (1 - MARGIN)
+        report[name] = {**losses, "learned_from": int((~later).sum()), "judged_on": int(later.sum()), "won": wins}
+        if wins:
+            winners[name] = candidate
+    return Decision(replace(model, label="learned", **winners) if winners else None, report)
+
+
+def fit(start: Any, data: Outcomes | Continuations) -> RiskModel | Forecaster | None:
+    """Returns what one part of a model becomes on this data, or None if the data is too little."""
+    if isinstance(data, Outcomes):
+        return start.fit(data)
+    return Forecaster.fit(data.history, data.future, start=start) if len(data) >= FEWEST_HELD_OUT else None
+
+
+def _loss(part: Any, data: Outcomes | Continuations) -> float:
+    return part.loss(data) if isinstance(data, Outcomes) else part.loss(data.history, data.future)

@@ -1,0 +1,32 @@
+"""Numba, set up the same way for every loop over records."""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from pathlib import Path
+from typing import TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable)
+
+_ROOT = Path(__file__).parent.parent
+_SOURCES = [path.read_bytes() for path in sorted(_ROOT.glob("streams/*.py"))]
+_SOURCES = [source for source in _SOURCES if b"streams.compiled" in source]
+_SOURCES += [(_ROOT / name).read_bytes() for name in ("streams/layout.py", "models/features.py")]
+_DIGEST = blake2b(b"".join(_SOURCES), digest_size=4).hexdigest()
+
+
+def kernel(function: Function) -> Function:
+    """Compiles a function that Python calls, and keeps the result on disk. It cannot allocate arrays.
+
+    Numba's cache notices edits to the function's own file only, so the name that it is cached under carries a
+    digest of all compiled sources.
+    """
+    function.__qualname__ += f"_{_DIGEST}"
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+
+
+def inner(function: Function) -> Function:
+    """Compiles a function that only compiled code calls. Counting references to its arrays would cost more than it."""
+    options = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, njit(**options)(function))  # type: ignore[call-overload]
