@@ -3,17 +3,18 @@
 import numpy as np
 from numpy.random import Generator
 
+from records.codes import EventType, Tier
 from replay.simulator.clock import BATCH_PEAK_HOUR, HOUR_S, MINUTE_S, ONLINE_PEAK_HOUR, START_S, daily_cycle
 from replay.simulator.columns import Columns, expand, stack
 from replay.simulator.draws import around, chance, opaque_ids, weighted
-from replay.simulator.programs import BEHAVIOUR_SHARES, Behaviour
+from replay.simulator.programs import BEHAVIOUR_SHARES, Behaviour, Shape
 
 SERVICE_SHARE = 0.62
 DURATION_SPREAD = 0.5
 ARRIVAL_SWING = 0.4
 LOOPS = (Behaviour.CRASH_LOOP, Behaviour.CRASHING_TASK)
 AFFECTED_SHARES = np.array([1, 1, 1, 0.7, 1, 0.02, 0.4, 0.4, 0.8, 1])
-"""For each behaviour, the share of a job's tasks that show it. One task always does."""
+"""For each behaviour, the share of a job's tasks that show it."""
 
 
 def draw_jobs(rng: Generator, zone: int, programs: Columns, tasks: int, end_s: float) -> Columns:
@@ -73,8 +74,10 @@ def _choose_behaviours(rng: Generator, jobs: Columns) -> None:
     behaviour = np.where(chance(rng, 0.12, count), weighted(rng, BEHAVIOUR_SHARES, count), behaviour)
     too_short = (behaviour == Behaviour.LEAK) & (jobs.duration_s < 1.5 * HOUR_S)
     jobs.behaviour = np.where(too_short, Behaviour.STEADY, behaviour)
+    jobs.leak_shape = rng.integers(len(Shape), size=count)
     from_the_start = (jobs.submit_s >= START_S) & chance(rng, 0.65, count)
-    delay_s = rng.uniform(0, 0.6, count) * np.minimum(jobs.left_s, np.where(behaviour == Behaviour.LEAK, 2e4, np.inf))
+    longest_delay_s = np.where(behaviour == Behaviour.LEAK, 4 * HOUR_S, np.inf)
+    delay_s = rng.random(count) * np.minimum(0.6 * jobs.left_s, longest_delay_s)
     jobs.onset_s = jobs.seen_s + np.where(from_the_start, 0, delay_s)
     jobs.recover_s = jobs.onset_s + around(rng, 35 * MINUTE_S, 0.9, count)
 
@@ -82,7 +85,7 @@ def _choose_behaviours(rng: Generator, jobs: Columns) -> None:
 def _show_everything(rng: Generator, jobs: Columns, end_s: float) -> None:
     """Makes one lasting service show each behaviour early, and one live in an alloc set, however small the trace."""
     services = rng.permutation(np.flatnonzero(jobs.service & (jobs.submit_s < START_S)))
-    shown = services[np.argsort(jobs.tier[services] < 3, kind="stable")][: len(BEHAVIOUR_SHARES)]
+    shown = services[np.argsort(jobs.tier[services] < Tier.PRODUCTION, kind="stable")][: len(BEHAVIOUR_SHARES)]
     jobs.behaviour[shown] = np.arange(len(shown))
     jobs.hosted[shown[0]] = True
     jobs.kill_s[shown] = np.maximum(jobs.kill_s[shown], START_S + 4 * HOUR_S)
@@ -122,8 +125,23 @@ def _add_alloc_sets(rng: Generator, jobs: Columns) -> Columns:
     return stack([jobs, allocs])
 
 
+def choose_predecessors(rng: Generator, jobs: Columns) -> np.ndarray:
+    """Returns the job that each one was told to start after, or -1: for some, their owner's latest to finish."""
+    finished = np.flatnonzero((jobs.outcome == EventType.FINISH) & np.isfinite(jobs.end_s))
+    finished = finished[np.lexsort((jobs.end_s[finished], jobs.owner[finished]))]
+    owner_s = jobs.owner * 1e9  # Far more than any trace lasts, so one sorted key holds both owner and time.
+    earlier = np.searchsorted((owner_s + jobs.end_s)[finished], owner_s + jobs.enable_s)
+    latest = np.append(-1, finished)[earlier]
+    waits = ~jobs.service & (jobs.owner[latest] == jobs.owner) & chance(rng, 0.05, len(jobs))
+    return np.where(waits, latest, -1)
+
+
 def draw_tasks(rng: Generator, jobs: Columns, machines: Columns) -> Columns:
-    """Returns every job's tasks, job by job. `home` is the machine that a task is tied to, or -1."""
+    """Returns every job's tasks, job by job.
+
+    `chosen` marks the one task of each job that is sure to show its behaviour.
+    `home` is the machine that a task is tied to, or -1.
+    """
     job, index = expand(jobs.size)
     count = len(job)
     chosen = index == rng.integers(jobs.size)[job]
@@ -139,6 +157,7 @@ def draw_tasks(rng: Generator, jobs: Columns, machines: Columns) -> Columns:
     return Columns(
         job=job,
         index=index,
+        chosen=chosen,
         behaviour=behaviour,
         home=np.where(tied[job], staying[(first_home[job] + index) % len(staying)], -1),
         work_s=np.where(jobs.service[job], np.inf, around(rng, jobs.left_s[job], 0.25, count)),

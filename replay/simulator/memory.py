@@ -44,7 +44,7 @@ def memory_shares(
     collected[leaking] *= 1 - grown.max(axis=0)
     noise = (1 - collected) * np.exp(noise_size * (drift(rng, 0.85, count) + 0.3 * rng.standard_normal(count)))
     peak = highest * noise * (1 + around(rng, headroom[run], 0.3, count))
-    peak += chance(rng, 0.012, count) * rng.uniform(0.1, 0.9, count) * np.maximum(1 - peak, 0)
+    peak += chance(rng, 0.012, count) * rng.uniform(0.2, 0.95, count) ** 3 * np.maximum(1 - peak, 0)
     peak = _under_limit(peak)
     average = np.minimum(average * noise, peak)
     peak[windows.last & (runs.cause[run] == Cause.LEAK)] = 1

@@ -11,15 +11,15 @@ from replay.simulator.programs import Behaviour
 BURSTS_PER_WINDOW = 1 / 40
 
 
-def add_bursts(rng: Generator, jobs: Columns, behaviour: np.ndarray, windows: Columns) -> None:
+def add_bursts(rng: Generator, jobs: Columns, tasks: Columns, runs: Columns, windows: Columns) -> None:
     """Sets each window's `burst` (the row where it began, or -1), `burst_cpu`, `mai_factor`, `harm` and `slowdown`.
 
     Noisy and busy tasks burst alike. Noisy ones mostly touch more memory as they do, but the two ranges overlap.
     """
-    count, job = len(windows), windows.job
-    noisy = behaviour[windows.run] == Behaviour.NOISY
-    can_burst = noisy | (behaviour[windows.run] == Behaviour.BUSY)
-    at_onset = (windows.start_s <= jobs.onset_s[job]) & (jobs.onset_s[job] < windows.end_s)
+    count, job, task = len(windows), windows.job, runs.task[windows.run]
+    noisy = tasks.behaviour[task] == Behaviour.NOISY
+    can_burst = noisy | (tasks.behaviour[task] == Behaviour.BUSY)
+    at_onset = tasks.chosen[task] & (windows.start_s <= jobs.onset_s[job]) & (jobs.onset_s[job] < windows.end_s)
     begins = can_burst & (at_onset | chance(rng, BURSTS_PER_WINDOW, count))
     row = np.arange(count)
     began = np.maximum.accumulate(np.where(begins, row, 0))
@@ -36,5 +36,6 @@ def add_bursts(rng: Generator, jobs: Columns, behaviour: np.ndarray, windows: Co
 
 
 def from_others(windows: Columns, values: np.ndarray) -> np.ndarray:
-    """Returns, for each window, the sum of `values` over the other windows of its machine and time."""
-    return np.bincount(windows.slot, values)[windows.slot] - values
+    """Returns, for each window, the sum of `values` over the other tasks on its machine at that time."""
+    own = np.bincount(windows.tenant, values)[windows.tenant]
+    return np.bincount(windows.slot, values)[windows.slot] - own

@@ -71,7 +71,6 @@ def draw_programs(rng: Generator, tasks: int) -> Columns:
         tendency=weighted(rng, BEHAVIOUR_SHARES, count),
         failures_per_hour=np.minimum(carelessness * around(rng, np.where(service, 0.001, 0.008), 1.6, count), 1),
         gives_up=~service & chance(rng, 0.4, count),
-        leak_shape=rng.integers(len(Shape), size=count),
         leak_s=log_uniform(rng, 45 * MINUTE_S, 10 * HOUR_S, count),
         crash_s=log_uniform(rng, 4, 5 * MINUTE_S, count),
         cpu_share=rng.uniform(0.15, 0.8, count),

@@ -145,6 +145,8 @@ def _event_columns(jobs: Columns, job: np.ndarray, events: Columns) -> dict[str,
 
 def _collection_events(rng: Generator, zone: Zone, events: Columns) -> pa.Table:
     jobs, job = zone.jobs, events.row
+    after = jobs.after[job]
+    after_offsets = np.append(0, np.cumsum(after >= 0)).astype(np.int32)
     per_machine = -(-jobs.size[job] // zone.machines.stays.sum())
     per_switch = np.minimum(per_machine * MACHINES_PER_SWITCH, jobs.size[job])
     return pa.table(
@@ -154,7 +156,7 @@ def _collection_events(rng: Generator, zone: Zone, events: Columns) -> pa.Table:
             "collection_name": opaque_names(rng, len(jobs)).take(job),
             "collection_logical_name": opaque_names(rng, jobs.program.max() + 1).take(jobs.program[job]),
             "parent_collection_id": pa.array(jobs.id[jobs.parent[job]], mask=jobs.parent[job] < 0),
-            "start_after_collection_ids": pa.repeat(pa.scalar([], pa.list_(pa.int64())), len(job)),
+            "start_after_collection_ids": pa.ListArray.from_arrays(after_offsets, jobs.id[after[after >= 0]]),
             "max_per_machine": pa.array(per_machine, mask=~jobs.spread_out[job]),
             "max_per_switch": pa.array(per_switch, mask=~(jobs.spread_out & jobs.service)[job]),
             "vertical_scaling": jobs.vertical_scaling[job],

@@ -127,9 +127,10 @@ def _victims(zone: Zone) -> Fields:
     windows = zone.windows
     slowed = windows.take((windows.slowdown > 1) & (zone.jobs.behaviour[windows.job] != Behaviour.ALLOC_SET))
     harmful = windows.take(windows.harm > 0)
-    harmful = harmful.take(np.lexsort((-harmful.harm, harmful.slot)))
+    _, first, tenant = np.unique(harmful.tenant, return_index=True, return_inverse=True)
+    harmful = harmful.take(first[np.lexsort((-np.bincount(tenant, harmful.harm), harmful.slot[first]))])
     worst = np.searchsorted(harmful.slot, slowed.slot)
-    worst += harmful.run[worst] == slowed.run
+    worst += harmful.tenant[worst] == slowed.tenant
     culprit = _task(zone, zone.runs.task[harmful.run[worst]])
     return {
         **_placed_task(zone, slowed.run),

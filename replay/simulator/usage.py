@@ -17,12 +17,11 @@ def measure(rng: Generator, jobs: Columns, tasks: Columns, runs: Columns, machin
     """Returns the usage windows of the runs, all of which have started, by run and time."""
     windows = _lay_out(rng, runs, len(machines), end_s)
     job, count = windows.job, len(windows)
-    behaviour = tasks.behaviour[runs.task]
-    add_bursts(rng, jobs, behaviour, windows)
+    add_bursts(rng, jobs, tasks, runs, windows)
     _add_cpu(rng, jobs, runs, machines, windows)
     _add_counters(rng, jobs, runs, machines, windows)
 
-    average, peak = memory_shares(rng, jobs, runs, behaviour, windows)
+    average, peak = memory_shares(rng, jobs, runs, tasks.behaviour[runs.task], windows)
     limit = jobs.memory_request[job]
     windows.memory_avg, windows.memory_peak = average * limit, peak * limit
     windows.memory_assigned = np.where(jobs.hosted[job], 0, limit)
@@ -34,7 +33,11 @@ def measure(rng: Generator, jobs: Columns, tasks: Columns, runs: Columns, machin
 
 
 def _lay_out(rng: Generator, runs: Columns, machine_count: int, end_s: float) -> Columns:
-    """Cuts runs at the grid. `slot` numbers the pairs of a machine and a step of the grid."""
+    """Cuts runs at the grid.
+
+    `slot` numbers the pairs of a machine and a step of the grid, and `tenant` the pairs of a slot and a task:
+    a task that restarts can have several windows in one slot.
+    """
     ended = np.isfinite(runs.end_s)
     first_s = np.maximum(np.ceil(runs.start_s + rng.uniform(0, 4, len(runs))), START_S)
     last_s = np.minimum(np.rint(runs.end_s + rng.uniform(-2.4, 2.4, len(runs))), end_s)
@@ -43,11 +46,14 @@ def _lay_out(rng: Generator, runs: Columns, machine_count: int, end_s: float) ->
     counts = np.where(last_s - first_s >= SHORTEST_MEASURED_S, np.ceil(last_s / WINDOW_S) - first_step, 0).astype(int)
     run, position = expand(counts)
     step = first_step[run] + position
+    slot = step * machine_count + runs.machine[run]
+    _, tenant = np.unique(runs.task[run] * (slot.max(initial=0) + 1) + slot, return_inverse=True)
     return Columns(
         run=run,
         job=runs.job[run],
         step=step,
-        slot=step * machine_count + runs.machine[run],
+        slot=slot,
+        tenant=tenant,
         start_s=np.maximum(step * WINDOW_S, first_s[run]),
         end_s=np.minimum((step + 1) * WINDOW_S, last_s[run]),
         last=ended[run] & (position == counts[run] - 1),

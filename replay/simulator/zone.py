@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from replay.simulator.columns import Columns
-from replay.simulator.jobs import draw_jobs, draw_tasks
+from replay.simulator.jobs import choose_predecessors, draw_jobs, draw_tasks
 from replay.simulator.machines import draw_machines
 from replay.simulator.programs import draw_programs
 from replay.simulator.runs import play
@@ -31,5 +31,6 @@ def simulate_zone(rng: Generator, number: int, live_tasks: int, end_s: float) ->
     jobs = draw_jobs(rng, number, draw_programs(rng, live_tasks), live_tasks, end_s)
     tasks = draw_tasks(rng, jobs, machines)
     submissions = play(rng, jobs, tasks, machines, end_s)
+    jobs.after = choose_predecessors(rng, jobs)
     runs = submissions.take(np.isfinite(submissions.start_s))
     return Zone(end_s, machines, jobs, tasks, submissions, runs, measure(rng, jobs, tasks, runs, machines, end_s))
