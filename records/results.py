@@ -48,7 +48,8 @@ KILLERS = pa.schema(
 )
 """Tasks recognised as crash-looping. Storage keeps a task's first flag."""
 
-RISKIEST = pa.schema([*(RECORD.field(name) for name in ("job", "task", "time_us")), RISK])
+TIE = described("tie", pa.int64(), "A hash of the ids. Among equal risks, the lowest comes first.")
+RISKIEST = pa.schema([*(RECORD.field(name) for name in ("job", "task", "time_us")), RISK, TIE])
 """Running tasks with their latest risk and its time."""
 
 EXAMPLES = pa.schema(

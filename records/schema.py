@@ -4,6 +4,8 @@ A table of records holds `kind`, `time_us` and any of the other fields. A column
 Ids are never empty strings and numbers are never NaN: what is unknown is null.
 """
 
+from datetime import UTC, datetime, timedelta
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -152,3 +154,7 @@ def moves_clock(records: pa.Table) -> pa.Array:
     """Marks the records whose time moves the cluster's clock."""
     drives = pc.is_in(column(records, "kind"), pa.array(CLOCK_KINDS, pa.int8()))
     return pc.and_(drives, pc.less(column(records, "time_us"), AFTER_TRACE_US))
+
+
+def to_datetime(time_us: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us)

@@ -1,0 +1,65 @@
+"""The `foreshock` command."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foreshock.commands import alerts, db, models, replay, run, simulate, sql, train, up, worker
+from records.errors import ForeshockError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+COMMANDS = [
+    run.run,
+    up.up,
+    replay.replay,
+    worker.worker,
+    alerts.alerts,
+    sql.sql,
+    simulate.simulate,
+    train.train,
+]
+for command in COMMANDS:
+    app.command()(command)  # type: ignore[type-var]
+app.add_typer(models.models, name="models")
+app.add_typer(db.db, name="db")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"foreshock {version('foreshock')}")
+        raise typer.Exit
+
+
+@app.callback()
+def foreshock(
+    home: Annotated[Path | None, typer.Option(help="The folder for the local services' data.")] = None,
+    kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Your own Kafka.")] = None,
+    database_url: Annotated[str | None, typer.Option(metavar="URL", help="Your own PostgreSQL.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A TOML file of settings, in place of ./foreshock.toml.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Early warning for compute clusters. Try `foreshock run`."""
+    from foreshock.terminal import start_logging
+
+    start_logging()
+    # Through the environment, these also reach the processes that a command starts.
+    flags = {"HOME": home, "KAFKA": kafka, "DATABASE_URL": database_url, "CONFIG": config}
+    os.environ.update({f"FORESHOCK_{name}": str(value) for name, value in flags.items() if value})
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as clean a stop as Ctrl-C
+    try:
+        app(prog_name="foreshock")
+    except ForeshockError as error:
+        from foreshock.terminal import errors, printable
+
+        errors.print(printable(f"Error: {error}"), style="red")
+        sys.exit(1)

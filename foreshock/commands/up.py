@@ -1,0 +1,36 @@
+"""`foreshock up`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from foreshock.commands import options
+
+
+def up(
+    workers: Annotated[int, typer.Option(min=1, max=128, help="Workers to start.")] = 1,
+    partitions: options.Partitions = None,
+) -> None:
+    """Keep Kafka, PostgreSQL and workers running until interrupted, and say how to connect."""
+    from foreshock import settings
+    from foreshock.crew import WORKER, Crew
+    from foreshock.deployment import deploy
+
+    configured = settings.load(partitions=partitions)
+    with deploy(configured) as deployment, Crew(configured, log_level="info") as crew:
+        crew.start(WORKER, workers)
+        topics = deployment.broker.topics
+        typer.echo(
+            f"Foreshock is up. Ctrl-C stops it.\n"
+            f"  Kafka       {deployment.broker.servers}\n"
+            f"  alerts      {topics.alerts('*')}, or: foreshock alerts --follow\n"
+            f"  records in  {topics.records}, or: foreshock replay TRACE\n"
+            f'  PostgreSQL  {deployment.database.place}: psql "$(foreshock db url)", or: foreshock sql QUERY'
+        )
+        try:
+            while True:
+                crew.check()
+                time.sleep(0.5)
+        except KeyboardInterrupt:
+            typer.echo("Stopping.")

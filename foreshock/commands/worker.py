@@ -1,0 +1,39 @@
+"""`foreshock worker`."""
+
+import logging
+import os
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+log = logging.getLogger(__name__)
+
+
+def worker(
+    probe_address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
+    ] = None,
+) -> None:
+    """Score and store frames from Kafka until interrupted. Start as many as there are partitions."""
+    from foreshock import settings
+    from foreshock.crew import WORKER
+    from foreshock.deployment import deploy
+    from foreshock.terminal import start_logging
+    from records.errors import ForeshockError
+    from streams.worker.serve import CURED_BY_RESTART, serve
+
+    start_logging(timestamps=True)
+    configured = settings.load(probe_address=probe_address)
+    with deploy(configured, WORKER, patient=True) as deployment:
+        error = serve(deployment.broker, deployment.database, configured.probe_address, configured.retention_days)
+        if isinstance(error, CURED_BY_RESTART):
+            log.warning("Starting afresh from the last checkpoint: %s", error)
+            time.sleep(1)
+            os.execv(sys.executable, sys.orig_argv)
+        if error:
+            log.error(
+                "The worker cannot go on: %s", error, exc_info=None if isinstance(error, ForeshockError) else error
+            )
+    os._exit(1 if error else 0)  # threads of Faust's, and any that wait for a service, would never end

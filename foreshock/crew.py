@@ -1,0 +1,53 @@
+"""The long-running processes that a command starts for its own lifetime."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+from foreshock.services.child import child_process
+from foreshock.settings import Settings
+from records.errors import ForeshockError
+from storage.database import Database, is_connected
+
+WORKER = "worker"
+LOOK_EVERY_S = 10
+
+
+class Crew(ExitStack):
+    """Leaving the block stops them all. They never outlive this process."""
+
+    def __init__(self, settings: Settings, log_level: str) -> None:
+        super().__init__()
+        self._environment = {**os.environ, "FORESHOCK_PARTITIONS": str(settings.partitions), "FORESHOCK_LOG": log_level}
+        self._environment["FORESHOCK_PROBE_ADDRESS"] = f"{settings.probe_address.rpartition(':')[0]}:0"
+        self._members: list[tuple[str, subprocess.Popen]] = []
+        self._looked_s = -float(LOOK_EVERY_S)
+
+    def start(self, command: str, count: int = 1) -> None:
+        for _ in range(count):
+            # -P keeps the user's own `models` or `storage` folder from shadowing ours.
+            process = child_process([sys.executable, "-P", "-m", "foreshock", command], env=self._environment)
+            self._members.append((command, self.enter_context(process)))
+        self.callback(self._tell_all_to_stop)
+
+    def keep_a_worker(self, database: Database) -> None:
+        """Starts a worker if this crew has none and no other is at work. Raises if a member has died."""
+        self.check()
+        if not self._members and time.monotonic() - self._looked_s > LOOK_EVERY_S:
+            self._looked_s = time.monotonic()
+            if not is_connected(database, WORKER):
+                self.start(WORKER)
+
+    def check(self) -> None:
+        for command, process in self._members:
+            if process.poll() is not None:
+                raise ForeshockError(
+                    f"`foreshock {command}` stopped with status {process.returncode}. "
+                    "What is stored is whole: run this command again to carry on."
+                )
+
+    def _tell_all_to_stop(self) -> None:
+        for _, process in self._members:
+            process.terminate()

@@ -1,0 +1,71 @@
+"""Settings. Flags come first, then `FORESHOCK_*` variables, then the TOML file, then the defaults."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from records.errors import ForeshockError
+from records.policy import Policy
+
+DEFAULT_FILE = "foreshock.toml"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FORESHOCK_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    home: Path = Field(user_data_path("foreshock"), description="Holds the local services' data.")
+    kafka: SecretStr | None = Field(None, description="Your own Kafka, in place of the local one.")
+    database_url: SecretStr | None = Field(None, description="Your own PostgreSQL, in place of the local one.")
+    prefix: str = Field("foreshock", pattern=r"^[A-Za-z0-9._-]{1,100}$", description="How every topic's name begins.")
+    partitions: int = Field(4, ge=1, le=128, description="Partitions of a new cluster: the most workers it can use.")
+    replication_factor: int | None = Field(
+        None, ge=1, le=9, description="Replicas of each topic. By default 3, or as many as there are brokers."
+    )
+    frame_rows: int = Field(16_384, ge=1, le=65_536, description="The most records in one Kafka message.")
+    learn: bool = Field(True, description="Whether models are refitted as the stream runs.")
+    retention_days: int | None = Field(
+        None, ge=1, le=36_500, description="Days of task events, usage and predictions to keep. By default, all."
+    )
+    probe_address: str = Field(
+        "127.0.0.1:0", description="Where a process serves metrics and health. Port 0 is any free one."
+    )
+    alerts: Policy = Field(Policy(), description="Thresholds and mutes.")
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: PydanticBaseSettingsSource
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return sources["init_settings"], sources["env_settings"], TomlConfigSettingsSource(settings_cls, _file())
+
+
+def load(**flags: Any) -> Settings:
+    """A flag that is None was not given. Errors name the setting and never its value, which may be a secret."""
+    if os.environ.get("FORESHOCK_CONFIG") and not _file().is_file():
+        raise ForeshockError(f"There is no settings file {_file()}.")
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise ForeshockError(f"{_file()} cannot be read as TOML: {error}") from None
+    except SettingsError as error:
+        raise ForeshockError(f"A FORESHOCK_ variable cannot be used: {error}") from None
+    except ValidationError as error:
+        causes = {"extra_forbidden": "there is no such setting"}
+        problems = [f"{'.'.join(map(str, e['loc']))}: {causes.get(e['type'], e['msg'])}" for e in error.errors()]
+        raise ForeshockError(f"A setting cannot be used. {'; '.join(problems)}.") from None
+
+
+def _file() -> Path:
+    return Path(os.environ.get("FORESHOCK_CONFIG") or DEFAULT_FILE)

@@ -1,0 +1,49 @@
+"""The few questions and orders that Foreshock has for Kafka's administrative interface."""
+
+import logging
+from collections.abc import Iterable
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from records.broker import Broker
+
+TIMEOUT_S = 10
+
+
+class Admin:
+    """Every method blocks for up to `TIMEOUT_S`, and raises `KafkaException` if Kafka does not answer."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._servers = broker.servers
+        self._last_error: str | None = None
+        config = {**broker.librdkafka(), "error_cb": self._note, "logger": logging.getLogger("librdkafka")}
+        self.client = AdminClient(config)
+
+    def spans(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
+        """Returns the offsets that each partition holds."""
+        partitions = [*partitions]
+        low, high = (self._offsets(topic, partitions, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest()))
+        return {partition: range(low[partition], high[partition]) for partition in partitions}
+
+    def trim(self, topic: str, partition: int, before: int) -> None:
+        """Lets Kafka delete the partition's messages below that offset."""
+        request = [TopicPartition(topic, partition, before)]
+        for answer in self.client.delete_records(request, request_timeout=TIMEOUT_S).values():
+            answer.result()
+
+    def explain(self, error: KafkaException) -> str:
+        """A request that fails only says that it timed out. The connection knows why: a wrong password, say."""
+        self.client.poll(0)
+        return f"Cannot use Kafka at {self._servers}: {self._last_error or error.args[0].str()}"
+
+    def _offsets(self, topic: str, partitions: list[int], spec: OffsetSpec) -> dict[int, int]:
+        if not partitions:
+            return {}
+        request = {TopicPartition(topic, partition): spec for partition in partitions}
+        answers = self.client.list_offsets(request, request_timeout=TIMEOUT_S)
+        return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()

@@ -1,0 +1,143 @@
+"""The frame: one Kafka message that holds many records of one cluster, in order.
+
+Version 1 is `PREFIX`, then a zstd block of the header's JSON followed by an Arrow IPC stream.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel, ConfigDict, Field
+
+from records.codes import EventType, Kind, Tier
+from records.errors import ForeshockError
+from records.policy import Policy
+from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, column, moves_clock
+
+VERSION = 1
+MAGIC = b"FSHK"
+CHECKSUM = struct.Struct("<4sI")  # magic, CRC-32 of all that follows
+PREFIX = struct.Struct("<HII")  # version, bytes of header, bytes of header and records
+MAX_MESSAGE_BYTES = 900_000  # under the 1 MB that brokers and clients accept by default
+MAX_UNPACKED_BYTES = 64 << 20
+MAX_ID_BYTES = 1024  # a job's and a task's id together must fit in one entry of a PostgreSQL index
+
+
+class BrokenFrame(ValueError):
+    """The message is not a frame, or not one whose records can be stored."""
+
+
+class Header(BaseModel):
+    """All that decides results, other than the records. It travels with them so that recovery repeats exactly."""
+
+    model_config = ConfigDict(frozen=True)
+
+    cluster_id: int = Field(ge=0, lt=2**63)
+    through: int = Field(ge=0, lt=2**63, description="This partition has now been sent every `seq` below this.")
+    clock_us: int = Field(ge=0, lt=AFTER_TRACE_US, description="The cluster's event time after these records.")
+    model_id: int | None = Field(default=None, ge=0, lt=2**31, description="None turns predictions off.")
+    policy: Policy = Policy()
+    flush: bool = Field(default=False, description="Nothing follows for now.")
+
+
+@dataclass(frozen=True)
+class Frame:
+    header: Header
+    records: pa.Table
+
+
+def encode(frame: Frame, max_rows: int) -> Iterator[bytes]:
+    """Yields the frame as one message, or as several if it has more than `max_rows` or is too big for Kafka."""
+    records = frame.records
+    if records.num_rows <= 1 or (records.num_rows <= max_rows and records.nbytes < MAX_UNPACKED_BYTES // 2):
+        message = _pack(frame)
+        if len(message) <= MAX_MESSAGE_BYTES or records.num_rows <= 1:
+            yield message
+            return
+    first, second = records[: records.num_rows // 2], records[records.num_rows // 2 :]
+    latest_us = pc.max(first["time_us"].filter(moves_clock(first))).as_py() or 0
+    midway = {"through": second["seq"][0].as_py(), "clock_us": min(latest_us, frame.header.clock_us), "flush": False}
+    yield from encode(Frame(frame.header.model_copy(update=midway), first), max_rows)
+    yield from encode(Frame(frame.header, second), max_rows)
+
+
+def _pack(frame: Frame) -> bytes:
+    always = ("kind", "time_us", "seq", "family")
+    records = frame.records.combine_chunks()
+    records = records.select([n for n in records.column_names if n in always or records[n].null_count < len(records)])
+    header = frame.header.model_dump_json().encode()
+    sink = pa.BufferOutputStream()
+    sink.write(header + b" " * (-len(header) % 8))  # Arrow reads in place only from aligned memory
+    header_bytes = sink.tell()
+    with pa.ipc.new_stream(sink, pa.schema(field.remove_metadata() for field in records.schema)) as writer:
+        writer.write_table(records)
+    body = sink.getvalue()
+    checked = PREFIX.pack(VERSION, header_bytes, body.size) + pa.compress(body, "zstd", asbytes=True)
+    return CHECKSUM.pack(MAGIC, zlib.crc32(checked)) + checked
+
+
+def decode(message: bytes) -> Frame:
+    """Raises `BrokenFrame` for what must be rejected, and `ForeshockError` for a sound frame from a newer release."""
+    checked = memoryview(message)[CHECKSUM.size :]
+    if len(checked) < PREFIX.size or CHECKSUM.unpack_from(message) != (MAGIC, zlib.crc32(checked)):
+        raise BrokenFrame("it does not begin with a frame's mark and checksum")
+    version, header_bytes, body_bytes = PREFIX.unpack_from(checked)
+    if version > VERSION:
+        raise ForeshockError(f"A frame has version {version}, and this worker reads up to {VERSION}. Upgrade it.")
+    if body_bytes > MAX_UNPACKED_BYTES:
+        raise BrokenFrame(f"it unpacks to {body_bytes} bytes, over the limit of {MAX_UNPACKED_BYTES}")
+    try:
+        body = pa.decompress(checked[PREFIX.size :], body_bytes, "zstd")
+        header = Header.model_validate_json(body[:header_bytes].to_pybytes())
+        records = pa.ipc.open_stream(body[header_bytes:]).read_all()
+        records.validate(full=True)
+        _check_columns(records)
+        _check_values(records, header)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise BrokenFrame(str(error)) from error
+    return Frame(header, records)
+
+
+def _check_columns(records: pa.Table) -> None:
+    if len(set(records.column_names)) < records.num_columns:
+        raise ValueError("a column is repeated")
+    for field in records.schema:
+        if field.name not in RECORD.names or field.type != RECORD.field(field.name).type:
+            raise ValueError(f"column {field.name!r} of type {field.type} is not a field of a record")
+    for name in ("kind", "time_us", "seq", "family"):
+        if name not in records.column_names or records[name].null_count:
+            raise ValueError(f"a record has no {name}")
+
+
+def _check_values(records: pa.Table, header: Header) -> None:
+    """Refuses what would make the step index out of bounds, or PostgreSQL refuse the frame for ever."""
+    limits = {"kind": max(Kind), "type": max(EventType), "tier": max(Tier), "seq": header.through - 1}
+    for name, limit in {**limits, "time_us": AFTER_TRACE_US, "start_us": AFTER_TRACE_US}.items():
+        low, high = pc.min_max(column(records, name)).as_py().values()
+        if low is not None and (low < 0 or high > limit):
+            raise ValueError(f"{name} is outside 0 to {limit}")
+    if np.any(np.diff(records["seq"].to_numpy()) <= 0):
+        raise ValueError("seq does not rise")
+    for kind in pc.unique(records["kind"]).to_pylist():
+        for name in REQUIRED[Kind(kind)]:
+            values = column(records, name)
+            if values.null_count and pc.any(pc.and_(values.is_null(), pc.equal(records["kind"], kind))).as_py():
+                raise ValueError(f"a {Kind(kind).name.lower()} record has no {name}")
+    for name in ("job", "task", "machine"):
+        if (pc.max(pc.binary_length(column(records, name))).as_py() or 0) > MAX_ID_BYTES:
+            raise ValueError(f"a {name} id is over {MAX_ID_BYTES} bytes")
+    for field in records.schema:
+        if field.type == pa.string() and any(_holds_nul(chunk) for chunk in records[field.name].chunks):
+            raise ValueError(f"{field.name} holds a NUL character")
+
+
+def _holds_nul(strings: pa.StringArray) -> bool:
+    _, offsets, characters = strings.buffers()
+    if not len(strings) or characters is None:
+        return False
+    first, last = np.frombuffer(offsets, np.int32, len(strings) + 1)[[0, -1]]
+    return not np.frombuffer(characters, np.uint8)[first:last].all()

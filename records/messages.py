@@ -1,0 +1,96 @@
+"""The JSON messages that subscribers read: alerts and rejects."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel, Field
+
+from records.results import AlertChange
+from records.schema import to_datetime
+
+
+class Alert(BaseModel):
+    """An alert as it stands after a change."""
+
+    id: str = Field(description="The same in every message about this alert, and in the `alerts` view.")
+    cluster: str
+    kind: str
+    change: Literal["opened", "worsened", "resolved"]
+    subject_type: Literal["job", "owner", "machine"]
+    job: str | None
+    owner: str | None
+    opened_at: datetime
+    resolved_at: datetime | None
+    tasks: int = Field(description="How many tasks are affected.")
+    summary: str
+    evidence: dict[str, Any]
+    replayed: bool = Field(description="True if it comes from a replayed trace rather than a live cluster.")
+
+
+class AlertEvent(BaseModel):
+    """A structured CloudEvents 1.0 message, sent when an alert opens, grows much worse or resolves."""
+
+    specversion: Literal["1.0"] = "1.0"
+    id: str = Field(description="A message that is delivered twice has the same id both times.")
+    source: str = Field(description="`/foreshock/clusters/` and the cluster's name.")
+    type: str = Field(description="`foreshock.alert.KIND.CHANGE`.")
+    subject: str = Field(description="`job/ID`, `owner/NAME` or `machine/ID`.")
+    time: datetime = Field(description="The event time of the change.")
+    datacontenttype: Literal["application/json"] = "application/json"
+    severity: Literal["warning", "critical"]
+    data: Alert
+
+
+class Reject(BaseModel):
+    """A record that could not be used."""
+
+    cluster: str | None = Field(description="Null if the record does not tell which cluster it is from.")
+    source: str = Field(description="The file, or the topic and partition, that held it.")
+    position: int = Field(description="Its line in the file, or its offset in the partition.")
+    reason: str
+    raw: str | None = Field(description="The start of the record as it was found.")
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """A message that waits in the outbox."""
+
+    topic: str
+    key: str
+    value: str
+    content_type: str
+
+
+def alert_event(change: AlertChange, cluster: str, replayed: bool) -> AlertEvent:
+    """Both ids are derived from content, so a repeat after a crash is the same message."""
+    alert = Alert(
+        id=_digest(cluster, change.id),
+        cluster=cluster,
+        kind=change.kind,
+        change=change.change,
+        subject_type=change.subject_type,
+        job=change.job,
+        owner=change.owner,
+        opened_at=to_datetime(change.opened_us),
+        resolved_at=to_datetime(change.time_us) if change.change == "resolved" else None,
+        tasks=change.tasks,
+        summary=change.summary,
+        evidence=change.evidence,
+        replayed=replayed,
+    )
+    return AlertEvent(
+        id=_digest(alert.id, change.change, change.time_us, change.tasks, change.summary),
+        source=f"/foreshock/clusters/{quote(cluster, safe='')}",
+        type=f"foreshock.alert.{change.kind}.{change.change}",
+        subject=f"{change.subject_type}/{change.subject}",
+        time=to_datetime(change.time_us),
+        severity=change.severity,
+        data=alert,
+    )
+
+
+def _digest(*parts: object) -> str:
+    return blake2b("\0".join(map(str, parts)).encode(), digest_size=10).hexdigest()

@@ -1,0 +1,61 @@
+"""Plays ordered records into a cluster, from where its stream stands."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from records.policy import Policy
+from records.schema import moves_clock
+from replay.pacing import Pace
+from replay.publisher import Publisher
+from replay.routing import Pin, Router
+from replay.trace import Ordered
+
+MOST_AHEAD = 1_000_000
+"""How many records may be sent and not yet stored. This bounds the disk that Kafka needs."""
+
+ChooseModel = Callable[[int, Callable[[], None]], tuple[int | None, int]]
+"""Takes an event time, and a function that waits until all before it is stored.
+
+Returns the model that scores from that time on, and the time before which that choice holds.
+"""
+
+
+@dataclass(frozen=True)
+class Playback:
+    publisher: Publisher
+    pin: Pin
+    choose_model: ChooseModel
+    policy: Policy
+    pace: Pace | None
+    report: Callable[[int], None]
+    """Is told, again and again, how many of the cluster's records are stored."""
+
+    def play(self, ordered: Ordered, first_seq: int) -> None:
+        """Returns once all records are queued for Kafka. Those that are already stored are passed over."""
+        publisher = self.publisher
+        to_skip = max(publisher.through - first_seq, 0)
+        router = Router(first_seq + to_skip, self.pin)
+        publisher.through = router.next_seq
+        for batch in ordered.batches():
+            fresh, to_skip = batch[min(to_skip, len(batch)) :], max(to_skip - len(batch), 0)
+            if not len(fresh):
+                continue
+            records = router.route(fresh)
+            own_times_us = np.where(moves_clock(records).to_numpy(False), records["time_us"].to_numpy(), 0)
+            clock_us = np.maximum.accumulate(np.maximum(own_times_us, publisher.clock_us))
+            while len(records):
+                now_us = int(clock_us[0])
+                model_id, until_us = self.choose_model(now_us, partial(self._wait, ahead=0))
+                if self.pace:
+                    until_us = min(until_us, self.pace.wait_for(now_us) + 1)
+                count = int(clock_us.searchsorted(until_us))
+                flush = records["seq"][count - 1].as_py() == first_seq + ordered.total - 1
+                publisher.publish(records[:count], model_id, self.policy, flush)
+                records, clock_us = records[count:], clock_us[count:]
+                self._wait(ahead=MOST_AHEAD)
+
+    def _wait(self, ahead: int) -> None:
+        self.publisher.wait_until_stored(self.publisher.through - ahead, self.report)

@@ -1,0 +1,77 @@
+"""Sends a cluster's numbered records to their partitions, as frames."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from records import frames
+from records.broker import Broker
+from records.frames import Frame, Header
+from records.policy import Policy
+from records.schema import moves_clock
+from records.sender import Sender
+from storage import clusters
+from storage.clusters import Cluster
+from storage.database import Database
+
+log = logging.getLogger(__name__)
+
+FRAME_ROWS = 16_384
+PATIENCE_S = 30
+
+
+class Publisher:
+    """Sending a record again is harmless, as long as it has the same number: workers drop what they have seen.
+
+    It starts from what is stored. `through` is the number of the next record, and `clock_us` the event time.
+    """
+
+    def __init__(
+        self, broker: Broker, database: Database, cluster: Cluster, sender: Sender, frame_rows: int = FRAME_ROWS
+    ) -> None:
+        self.cluster = cluster
+        self._topic, self._database, self._sender, self._frame_rows = broker.topics.frames, database, sender, frame_rows
+        stored = clusters.progress(database, cluster)
+        self.through, self.clock_us = stored.through, stored.clock_us
+
+    def publish(self, records: pa.Table, model_id: int | None, policy: Policy, flush: bool = False) -> None:
+        """Queues one frame or more for every partition, so that time passes even on those with no records.
+
+        `records` come from a `Router`, in order, and may be none. Call `Sender.flush` to know that Kafka has them.
+        """
+        if records.num_rows:
+            self.through = records["seq"][-1].as_py() + 1
+            self.clock_us = max(self.clock_us, pc.max(records["time_us"].filter(moves_clock(records))).as_py() or 0)
+        header = Header(
+            cluster_id=self.cluster.id,
+            through=self.through,
+            clock_us=self.clock_us,
+            model_id=model_id,
+            policy=policy,
+            flush=flush,
+        )
+        partitions = records["family"].to_numpy() % self.cluster.partitions
+        for partition in range(self.cluster.partitions):
+            frame = Frame(header, records.take(np.flatnonzero(partitions == partition)))
+            for message in frames.encode(frame, self._frame_rows):
+                self._sender.send(self._topic, message, partition=partition)
+
+    def wait_until_stored(self, through: int, report: Callable[[int], None]) -> None:
+        """Returns once workers have stored every record numbered below `through`. Reports how far they are."""
+        self._sender.flush()
+        stored, moved_s = -1, time.monotonic()
+        while True:
+            before, stored = stored, clusters.progress(self._database, self.cluster).through
+            report(stored)
+            if stored >= through:
+                return
+            if stored != before:
+                moved_s = time.monotonic()
+            elif time.monotonic() - moved_s > PATIENCE_S:
+                log.warning("Waiting for a worker to store what has been sent. If none runs, start `foreshock worker`.")
+                moved_s = time.monotonic()
+            time.sleep(0.05)

@@ -1,0 +1,120 @@
+"""Connections to PostgreSQL, and waiting for it while it is down."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+import adbc_driver_manager
+import adbc_driver_postgresql.dbapi
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from sqlalchemy import Connection, create_engine, text
+from sqlalchemy.exc import DBAPIError
+
+from records.errors import ForeshockError
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+PATIENCE_S = 10
+SESSION = (
+    "-c TimeZone=UTC",
+    "-c client_min_messages=warning",
+    "-c idle_in_transaction_session_timeout=15s",  # frees the locks of a frozen process
+)
+LIBPQ_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "60000"}
+PASSING_STATES = ("08", "25P03", "25006", "40", "53", "55P03", "57")
+"""Connection lost, session timed out, failed over to a replica, deadlock, disk full, lock timeout, shutdown."""
+
+
+class Database:
+    def __init__(self, url: str, role: str = "client") -> None:
+        try:
+            given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://", 1))
+        except psycopg.ProgrammingError:
+            # The driver's message repeats the URL, password included.
+            raise ForeshockError(
+                "The database URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME."
+            ) from None
+        options = " ".join([*SESSION, str(given.get("options", ""))])
+        self._conninfo = make_conninfo(
+            **{**LIBPQ_DEFAULTS, **given, "application_name": f"foreshock {role}", "options": options}
+        )
+        self.place = f"{given.get('host', 'localhost')}:{given.get('port', 5432)}"
+        self.engine = create_engine(
+            "postgresql+psycopg://", creator=self.connect, max_overflow=-1, hide_parameters=True
+        )
+        self.down_since: float | None = None
+
+    def connect(self) -> psycopg.Connection:
+        return psycopg.connect(self._conninfo)
+
+    def connect_for_arrow(self) -> adbc_driver_postgresql.dbapi.Connection:
+        return adbc_driver_postgresql.dbapi.connect(self._conninfo)
+
+    def check(self) -> None:
+        """Raises at once if the server cannot be used, so that a wrong address or password is not waited for."""
+        try:
+            with self.connect() as connection:
+                version = connection.info.server_version
+        except psycopg.OperationalError as error:
+            raise ForeshockError(f"Cannot connect to PostgreSQL at {self.place}: {_first_line(error)}") from None
+        if version < 150_000:
+            raise ForeshockError(f"PostgreSQL at {self.place} is version {version // 10_000}; 15 or later is needed.")
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Calls `attempt` until the server lets it through. It may have taken effect before it failed."""
+        next_warning = 0.0
+        while True:
+            try:
+                result = attempt()
+            except (DBAPIError, psycopg.Error, adbc_driver_manager.Error) as error:
+                cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
+                if not _will_pass(cause):
+                    raise
+                self.down_since = self.down_since or time.monotonic()
+                if time.monotonic() >= next_warning:
+                    log.warning("Waiting for PostgreSQL at %s: %s", self.place, _first_line(cause))
+                    next_warning = time.monotonic() + PATIENCE_S
+                time.sleep(0.5)
+            else:
+                if self.down_since and next_warning:
+                    log.warning("PostgreSQL at %s is back.", self.place)
+                self.down_since = None
+                return result
+
+
+def transaction(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Database, P], T]:
+    """Runs `work` in one transaction, again and again while the server is down. It must be safe to repeat."""
+
+    @wraps(work)
+    def run(database: Database, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def attempt() -> T:
+            with database.engine.begin() as connection:
+                return work(connection, *args, **kwargs)
+
+        return database.patiently(attempt)
+
+    return run
+
+
+@transaction
+def is_connected(connection: Connection, role: str) -> bool:
+    """Tells whether a process with that role has a session in this database."""
+    query = text("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = :name")
+    return connection.execute(query, {"name": f"foreshock {role}"}).first() is not None
+
+
+def _will_pass(error: BaseException) -> bool:
+    if state := getattr(error, "sqlstate", None):
+        return state.startswith(PASSING_STATES)
+    # With no state, the error comes from the client library, which reports a lost connection in these ways.
+    return isinstance(error, psycopg.OperationalError | adbc_driver_manager.OperationalError) or "[libpq]" in str(error)
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,41 @@
+"""Brings a database up to this release's tables and views."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy.exc import ProgrammingError
+
+from records.errors import ForeshockError
+from storage import views
+from storage.database import Database, transaction
+from storage.tables import SCHEMA
+
+LOCK = 0x464F5245
+
+
+def migrate(database: Database) -> None:
+    """Safe to call from several processes at once. Takes no lock on a table unless something has to change."""
+    try:
+        _migrate(database)
+    except CommandError as error:
+        raise ForeshockError(f"The database was written by a newer Foreshock ({error}). Upgrade this one.") from None
+    except ProgrammingError as error:
+        raise ForeshockError(f"Cannot set up the database at {database.place}: {error.orig}") from None
+
+
+def alembic_config(connection: sa.Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    return config
+
+
+@transaction
+def _migrate(connection: sa.Connection) -> None:
+    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK)))
+    if not sa.inspect(connection).has_schema(SCHEMA):
+        connection.execute(sa.schema.CreateSchema(SCHEMA))
+    command.upgrade(alembic_config(connection), "head")
+    views.install(connection)

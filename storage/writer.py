@@ -1,0 +1,135 @@
+"""The one transaction that stores a run of frames: its offset, rows, totals, alerts and outgoing messages."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import date
+from typing import Any
+
+import adbc_driver_manager
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+from adbc_driver_postgresql.dbapi import Connection, Cursor
+
+from records.messages import AlertEvent
+from storage import partitioning, tables
+from storage.database import Database
+from storage.ownership import Claim, Fenced
+from storage.rows import Batch, shaped
+from storage.tables import SCHEMA
+
+
+class Writer:
+    """Writes for one claimed partition, on a connection of its own. Use it from one thread at a time."""
+
+    def __init__(self, database: Database, claim: Claim) -> None:
+        self._database = database
+        self._claim = claim
+        self._connection: Connection | None = None
+        self._known_days: set[tuple[sa.Table, int, date]] = set()
+
+    def commit(self, offsets: range, batch: Batch) -> None:
+        """Returns once the batch and the offset after it are committed together. Waits while the server is down.
+
+        Raises `Fenced`, having written nothing, if another worker has claimed the partition.
+        """
+        self._database.patiently(lambda: self._attempt(offsets, batch))
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            with suppress(adbc_driver_manager.Error):
+                connection.close()
+
+    def _attempt(self, offsets: range, batch: Batch) -> None:
+        try:
+            self._add_days(batch)
+            self._connection = self._connection or self._database.connect_for_arrow()
+            with self._connection.cursor() as cursor:
+                if self._advance(cursor, offsets) and _hold_cluster(cursor, batch):
+                    self._write(cursor, batch)
+            self._connection.commit()
+        except BaseException as error:
+            self.close()
+            if getattr(error, "sqlstate", None) != "23514" or not self._known_days:
+                raise
+            self._known_days.clear()  # a late record is for a day that retention has dropped
+            self._attempt(offsets, batch)
+
+    def _advance(self, cursor: Cursor, offsets: range) -> bool:
+        """The fence. Returns False if an earlier attempt committed, although its answer never came."""
+        claim = self._claim
+        fence = (claim.topic, claim.partition, claim.epoch)
+        owned = "topic = $1 AND partition = $2 AND epoch = $3"
+        cursor.execute(f"SELECT next_offset FROM {SCHEMA}.partitions WHERE {owned} FOR UPDATE", fence)
+        stored = cursor.fetchall()
+        if stored == [(offsets.stop,)]:
+            return False
+        if stored != [(offsets.start,)]:
+            raise Fenced(f"another worker has claimed partition {claim.partition}")
+        cursor.executemany(f"UPDATE {SCHEMA}.partitions SET next_offset = $4 WHERE {owned}", [(*fence, offsets.stop)])
+        return True
+
+    def _write(self, cursor: Cursor, batch: Batch) -> None:
+        partition = self._claim.partition
+        for table, rows in batch.rows.items():
+            _copy(cursor, table, rows)
+        if batch.outgoing:
+            outgoing = pa.Table.from_pylist([asdict(message) for message in batch.outgoing])
+            _copy(cursor, tables.outbox, shaped(tables.outbox, outgoing, partition=partition))
+        if batch.cluster is None:
+            return
+        here: dict[str, Any] = {"cluster": batch.cluster.name, "partition": partition}
+        for table, totals in batch.totals.items():
+            _upsert(cursor, table, [here | row for row in totals.to_pylist()], add=True)
+        if batch.riskiest is not None:
+            cursor.executemany(
+                f"DELETE FROM {SCHEMA}.riskiest WHERE cluster = $1 AND partition = $2", [tuple(here.values())]
+            )
+            if batch.riskiest.num_rows:
+                _copy(cursor, tables.riskiest, shaped(tables.riskiest, batch.riskiest, **here))
+        _upsert(cursor, tables.alerts, list({event.data.id: _alert_row(event) for event in batch.alerts}.values()))
+        if batch.progress:
+            _upsert(cursor, tables.progress, [here | batch.progress])
+
+    def _add_days(self, batch: Batch) -> None:
+        for table, rows in batch.rows.items():
+            if batch.cluster and table.info.get("by_day"):
+                for day in pc.unique(rows["time"].cast(pa.timestamp("us")).cast(pa.date32())).to_pylist():
+                    if (key := (table, batch.cluster.id, day)) not in self._known_days:
+                        partitioning.add_day(self._database, *key)
+                        self._known_days.add(key)
+
+
+def _hold_cluster(cursor: Cursor, batch: Batch) -> bool:
+    """Keeps the cluster from being dropped during the transaction. Returns False if it is gone."""
+    if batch.cluster is None:
+        return True
+    cursor.execute(f"SELECT id FROM {SCHEMA}.clusters WHERE id = $1 FOR KEY SHARE", (batch.cluster.id,))
+    return bool(cursor.fetchall())
+
+
+def _copy(cursor: Cursor, table: sa.Table, rows: pa.Table) -> None:
+    cursor.adbc_ingest(table.name, rows.combine_chunks(), mode="append", db_schema_name=SCHEMA)
+
+
+def _upsert(cursor: Cursor, table: sa.Table, rows: Sequence[dict[str, Any]], add: bool = False) -> None:
+    """Inserts a few rows in one round trip. Where the key is taken, the other values replace or add to the old."""
+    if not rows:
+        return
+    unique = next((c for c in table.constraints if isinstance(c, sa.UniqueConstraint)), table.primary_key)
+    key = ", ".join(f'"{column.name}"' for column in unique.columns)
+    values = [f'"{name}"' for name in table.c.keys() if name not in unique.columns]  # noqa: SIM118
+    changes = ", ".join(f"{name} = excluded.{name}" + (f" + stored.{name}" if add else "") for name in values)
+    cursor.executemany(
+        f"INSERT INTO {table} AS stored SELECT * FROM json_populate_recordset(NULL::{table}, $1::json) "
+        f"ON CONFLICT ({key}) DO UPDATE SET {changes}",
+        [(json.dumps(rows, default=str),)],
+    )
+
+
+def _alert_row(event: AlertEvent) -> dict[str, Any]:
+    envelope = {"subject": event.subject, "severity": event.severity, "changed_at": event.time}
+    return event.data.model_dump(mode="json") | envelope

@@ -1,0 +1,1 @@
+"""The worker: a Faust agent that runs the step on frames and stores its results exactly once."""

@@ -1,0 +1,158 @@
+"""One claimed partition: its restore, the frames that wait their turn, and its checkpoints."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
+from faust.exceptions import ProducerSendError
+
+from records.admin import Admin
+from storage import ownership
+from storage.ownership import Claim, Pointer
+from streams.worker import checkpoint, metrics
+from streams.worker.checkpoint import ClusterState
+from streams.worker.processor import Message, Processor, Services
+
+log = logging.getLogger(__name__)
+
+BATCH_BYTES = 1 << 20
+INBOX_BYTES = 8 << 20
+MIN_RECORDS_PER_CHECKPOINT = 250_000
+RECORDS_PER_LIVE_TASK = 3
+"""Checkpoints grow with the live tasks. Spacing them likewise keeps their cost per record, and recovery, bounded."""
+
+SaveChunk = Callable[[int, bytes, bytes], Awaitable[int]]
+"""Writes (partition, key, value) to the table's changelog, and returns its offset once Kafka has it."""
+
+
+def chunk_keys(partition: int, pointer: Pointer) -> list[bytes]:
+    return [f"{partition}/{pointer.name}/{number}".encode() for number in range(pointer.chunks)]
+
+
+class Lane:
+    """Takes frames in any order and any number of times, and processes each exactly once, in order."""
+
+    def __init__(self, services: Services, admin: Admin, claim: Claim, save_chunk: SaveChunk) -> None:
+        self.claim = claim
+        self.wanted = claim.checkpoint.offset
+        self.processor: Processor | None = None
+        self.active_s = time.monotonic()
+        self._services, self._admin, self._save_chunk = services, admin, save_chunk
+        self._inbox: deque[Message | range] = deque()
+        self._inbox_bytes = 0
+        self._arrived, self._drained = asyncio.Event(), asyncio.Event()
+        self._uploading = asyncio.Lock()
+        self._closing = False
+        self._checkpoint_on_close = False
+
+    @property
+    def idle(self) -> bool:
+        """True if all that has arrived is processed."""
+        return self.processor is not None and self.processor.offset == self.wanted
+
+    @property
+    def full(self) -> bool:
+        return self._inbox_bytes > INBOX_BYTES and not self._closing
+
+    async def offer(self, message: Message) -> None:
+        """Queues the frame if it is the next one. Waits while the queue is full."""
+        while self.full:
+            self._drained.clear()
+            await self._drained.wait()
+        if message.offset == self.wanted:
+            self._inbox_bytes += len(message.value)
+            self._queue(message, message.offset + 1)
+
+    def skip_to(self, offset: int) -> None:
+        """Gives up on the frames below `offset`, which Kafka has deleted."""
+        self._queue(range(self.wanted, offset), offset)
+
+    def close(self, with_checkpoint: bool) -> None:
+        """Makes `run` return after the transaction in hand."""
+        self._closing, self._checkpoint_on_close = True, with_checkpoint
+        self._arrived.set()
+        self._drained.set()
+
+    async def run(self, chunks: list[bytes]) -> None:
+        """Restores the state from its checkpoint's chunks, and processes frames until closed. Raises `Fenced`."""
+        seeds = self.claim.checkpoint.through or {}
+        empty = {int(cluster_id): ClusterState(through) for cluster_id, through in seeds.items()}
+        clusters = await asyncio.to_thread(checkpoint.load, chunks) if chunks else empty
+        chunks.clear()
+        self.processor = processor = Processor(self._services, self.claim, clusters)
+        try:
+            await asyncio.to_thread(processor.relay)
+            async with asyncio.TaskGroup() as background:
+                await self._process(processor, background)
+            if self._checkpoint_on_close and processor.work_since_checkpoint:
+                await self._upload(*await self._snapshot(processor))
+        finally:
+            processor.close()
+
+    async def _process(self, processor: Processor, background: asyncio.TaskGroup) -> None:
+        upload: asyncio.Task | None = None
+        while not self._closing:
+            if not self._inbox:
+                self._arrived.clear()
+                await self._arrived.wait()
+                continue
+            if isinstance(deleted := self._inbox[0], range):
+                self._inbox.popleft()
+                await self._skip(processor, deleted)
+            else:
+                await asyncio.to_thread(processor.process, self._take())
+            self.active_s = time.monotonic()
+            due = max(MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks)
+            if processor.work_since_checkpoint >= due and (upload is None or upload.done()):
+                upload = background.create_task(self._upload(*await self._snapshot(processor)))
+
+    def _queue(self, item: Message | range, wanted: int) -> None:
+        if self.idle:
+            self.active_s = time.monotonic()
+        self._inbox.append(item)
+        self.wanted = wanted
+        self._arrived.set()
+
+    def _take(self) -> list[Message]:
+        taken: list[Message] = []
+        size = 0
+        while self._inbox and isinstance(message := self._inbox[0], Message) and size < BATCH_BYTES:
+            taken.append(message)
+            size += len(message.value)
+            self._inbox.popleft()
+        self._inbox_bytes -= size
+        self._drained.set()
+        return taken
+
+    async def _skip(self, processor: Processor, deleted: range) -> None:
+        await asyncio.to_thread(ownership.skip, self._services.database, self.claim, deleted)
+        metrics.GAPS.inc()
+        processor.offset, processor.stored_offset = deleted.stop, max(processor.stored_offset, deleted.stop)
+        await self._upload(*await self._snapshot(processor))
+
+    async def _snapshot(self, processor: Processor) -> tuple[int, list[memoryview]]:
+        await asyncio.to_thread(processor.forget_dropped_clusters)
+        processor.work_since_checkpoint = 0
+        return processor.offset, await asyncio.to_thread(checkpoint.dump, processor.clusters)
+
+    async def _upload(self, offset: int, chunks: list[memoryview]) -> None:
+        """Chunks first, then the pointer, then the trimming: a crash at any point leaves one whole checkpoint."""
+        partition, topics = self.claim.partition, self._services.topics
+        pointer = Pointer(offset, f"{self.claim.epoch}-{offset}", len(chunks))
+        try:
+            async with self._uploading:
+                keyed = zip(chunk_keys(partition, pointer), chunks, strict=True)
+                offsets = [await self._save_chunk(partition, key, bytes(chunk)) for key, chunk in keyed]
+                pointer = replace(pointer, first=min(offsets), last=max(offsets))
+                await asyncio.to_thread(ownership.point_to, self._services.database, self.claim, pointer)
+                self.claim = replace(self.claim, checkpoint=pointer)
+                metrics.CHECKPOINTS.inc()
+                await asyncio.to_thread(self._admin.trim, topics.frames, partition, pointer.offset)
+                await asyncio.to_thread(self._admin.trim, topics.state, partition, pointer.first)
+        except (KafkaError, KafkaException, ProducerSendError) as error:
+            log.warning("Partition %d's checkpoint is left to the next one, as Kafka failed: %s", partition, error)

@@ -1,0 +1,161 @@
+"""One partition's frames, from bytes to committed results. It blocks, so the agent runs it in a thread."""
+
+import threading
+import time
+from dataclasses import dataclass
+from itertools import groupby
+
+import pyarrow as pa
+
+from records import frames
+from records.broker import Topics
+from records.frames import BrokenFrame, Frame
+from records.messages import alert_event
+from records.results import Results
+from records.schema import concat
+from records.sender import Sender
+from storage import tables
+from storage.clusters import LIVE, Cluster
+from storage.database import Database
+from storage.ownership import Claim
+from storage.rows import Batch, rows_of
+from storage.views.outcomes import RISKIEST_COUNT
+from storage.writer import Writer
+from streams import aggregates
+from streams.step import riskiest, step
+from streams.worker import metrics, outgoing
+from streams.worker.catalog import Catalog
+from streams.worker.checkpoint import ClusterState
+
+RISKIEST_EVERY_S = 1.0
+RECORDS_PER_FRAME = 100  # what a frame counts for besides its records, so that an idle stream is checkpointed too
+
+# Partitions take turns at the step, and overlap only while they wait for PostgreSQL.
+_stepping = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Message:
+    offset: int
+    value: bytes
+    published_s: float
+
+
+@dataclass(frozen=True)
+class Services:
+    database: Database
+    catalog: Catalog
+    sender: Sender
+    topics: Topics
+
+
+class Processor:
+    """Holds a partition's state as of `offset`. Frames below `stored_offset` only rebuild that state."""
+
+    def __init__(self, services: Services, claim: Claim, clusters: dict[int, ClusterState]) -> None:
+        self.clusters = clusters
+        self.offset = claim.checkpoint.offset
+        self.stored_offset = claim.next_offset
+        self.work_since_checkpoint = 0
+        self._services = services
+        self._claim = claim
+        self._writer = Writer(services.database, claim)
+        self._ranked_s: dict[int, float] = {}
+
+    @property
+    def live_tasks(self) -> int:
+        return sum(held.state.live_tasks for held in [*self.clusters.values()])
+
+    def process(self, messages: list[Message]) -> None:
+        """Returns once the results of these frames, which follow on from `offset`, are stored and their alerts sent.
+
+        Neighbouring frames that are scored alike share one step and one transaction. Raises `Fenced`.
+        """
+        decoded = [(message, _decode(message)) for message in messages]
+        for (rebuilding, *_), group in groupby(decoded, lambda pair: self._likeness(*pair)):
+            run, contents = zip(*group, strict=True)
+            if isinstance(contents[0], BrokenFrame):
+                batch = self._rejection(run[0], contents[0])
+            else:
+                batch = self._score(contents, rebuilding)
+            self.offset = run[-1].offset + 1
+            self.work_since_checkpoint += RECORDS_PER_FRAME * len(run)
+            if not rebuilding:
+                self._writer.commit(range(self.stored_offset, self.offset), batch)
+                self.stored_offset = self.offset
+                if batch.outgoing:
+                    self.relay()
+                metrics.count_stored(batch, time.time() - run[0].published_s)
+
+    def relay(self) -> None:
+        outgoing.relay(self._services.database, self._services.sender, self._claim.partition)
+
+    def forget_dropped_clusters(self) -> None:
+        existing = self._services.catalog.refresh()
+        self.clusters = {cluster_id: held for cluster_id, held in self.clusters.items() if cluster_id in existing}
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _likeness(self, message: Message, frame: Frame | BrokenFrame) -> tuple:
+        rebuilding = message.offset < self.stored_offset
+        if isinstance(frame, BrokenFrame):
+            return rebuilding, message.offset
+        return rebuilding, frame.header.cluster_id, frame.header.model_id, frame.header.policy
+
+    def _score(self, run: tuple[Frame, ...], rebuilding: bool) -> Batch:
+        header, catalog = run[-1].header, self._services.catalog
+        cluster = catalog.cluster(header.cluster_id)
+        if cluster is None:
+            return Batch(None)
+        model = None if header.model_id is None else catalog.model(header.model_id)
+        if cluster.id not in self.clusters:
+            self.clusters[cluster.id] = ClusterState()
+        held = self.clusters[cluster.id]
+        records = concat([_admit(frame, held) for frame in run]).combine_chunks()
+        self.work_since_checkpoint += records.num_rows
+        with _stepping:
+            results = step(held.state, records, held.clock_us, model, header.policy)
+        if rebuilding:
+            return Batch(None)
+        return self._batch(cluster, held, results, header.model_id, any(frame.header.flush for frame in run))
+
+    def _batch(
+        self, cluster: Cluster, held: ClusterState, results: Results, model_id: int | None, flush: bool
+    ) -> Batch:
+        topics = self._services.topics
+        rows = rows_of(results, cluster.name, model_id)
+        alerts = [alert_event(change, cluster.name, replayed=cluster.source != LIVE) for change in results.alerts]
+        messages = [outgoing.alert_message(event, topics) for event in alerts]
+        if tables.rejects in rows:
+            messages += outgoing.reject_messages(rows[tables.rejects], topics)
+        ranking = None
+        if flush or time.monotonic() - self._ranked_s.get(cluster.id, 0) >= RISKIEST_EVERY_S:
+            ranking, self._ranked_s[cluster.id] = riskiest(held.state, RISKIEST_COUNT), time.monotonic()
+        progress = {"through": held.through, "clock_us": held.clock_us, "live_tasks": held.state.live_tasks}
+        return Batch(cluster, rows, aggregates.totals(results), ranking, alerts, messages, progress)
+
+    def _rejection(self, message: Message, error: BrokenFrame) -> Batch:
+        reject = {
+            "source": f"{self._claim.topic}[{self._claim.partition}]",
+            "position": message.offset,
+            "reason": f"broken frame: {str(error)[:300]!a}",
+            "raw": repr(message.value[:200]),
+        }
+        rejects = pa.Table.from_pylist([reject])
+        return Batch(None, {tables.rejects: rejects}, outgoing=outgoing.reject_messages(rejects, self._services.topics))
+
+
+def _decode(message: Message) -> Frame | BrokenFrame:
+    try:
+        return frames.decode(message.value)
+    except BrokenFrame as error:
+        return error
+
+
+def _admit(frame: Frame, held: ClusterState) -> pa.Table:
+    """Returns the records that are new: a producer that was restarted sends some again."""
+    fresh = frame.records[frame.records["seq"].to_numpy().searchsorted(held.through) :]
+    held.through = max(held.through, frame.header.through)
+    held.clock_us = max(held.clock_us, frame.header.clock_us)
+    return fresh

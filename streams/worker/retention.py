@@ -1,0 +1,32 @@
+"""Deletes days that have passed the retention, if the user has set one."""
+
+import asyncio
+import logging
+
+from records.schema import DAY_US, to_datetime
+from storage import clusters, partitioning
+from storage.database import Database
+from streams.worker.agent import Agent
+
+log = logging.getLogger(__name__)
+
+EVERY_S = 5
+
+
+async def retain(agent: Agent, days: int | None) -> None:
+    """Never returns. Its regular query also lets readiness, and `foreshock run`, see that this worker is connected."""
+    kept_from: dict[int, int] = {}
+    while True:
+        clocks_us = await asyncio.to_thread(clusters.clocks, agent.database)
+        if days and 0 in agent.lanes:
+            for cluster, clock_us in clocks_us.items():
+                if (first_day := clock_us // DAY_US - days) > kept_from.get(cluster.id, 0):
+                    await asyncio.to_thread(_drop, agent.database, cluster, first_day)
+                    kept_from[cluster.id] = first_day
+        await asyncio.sleep(EVERY_S)
+
+
+def _drop(database: Database, cluster: clusters.Cluster, first_day: int) -> None:
+    before = to_datetime(first_day * DAY_US).date()
+    if partitioning.drop_days(database, cluster.id, before):
+        log.info("Deleted the days of %s before %s.", cluster.name, before)
