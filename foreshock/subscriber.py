@@ -46,11 +46,11 @@ def _partitions(broker: Broker, names: list[str]) -> list[TopicPartition]:
         topics = admin.client.list_topics(timeout=TIMEOUT_S).topics
     except KafkaException as error:
         raise ForeshockError(admin.explain(error)) from None
-    if not (present := [topics[name] for name in names if name in topics]):
+    if not (present := [name for name in names if name in topics]):
         raise ForeshockError(
             f"Kafka has no topic {broker.topics.alerts('*')} yet. Start `foreshock run` or `foreshock up`."
         )
-    return [TopicPartition(topic.topic, number, OFFSET_BEGINNING) for topic in present for number in topic.partitions]
+    return [TopicPartition(name, number, OFFSET_BEGINNING) for name in present for number in topics[name].partitions]
 
 
 def _distinct(consumer: Consumer, unread: set[tuple]) -> Iterator[AlertEvent | None]:

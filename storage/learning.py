@@ -71,10 +71,12 @@ def listing(database: Database, cluster: Cluster) -> list[tuple[str | None, ...]
     in_use = decided[-1].model_id if decided else None
     rows: list[tuple[str | None, ...]] = []
     for found, name in model_names(database, cluster).items():
-        first = firsts.get(found)
-        since = first and (f"{to_datetime(first.from_us):%Y-%m-%d %H:%M}Z" if first.from_us else "the beginning")
+        since = cause = None
+        if first := firsts.get(found):
+            since = f"{to_datetime(first.from_us):%Y-%m-%d %H:%M}Z" if first.from_us else "the beginning"
+            cause = first.cause
         status = [word for word, whose in (("in use", in_use), ("pinned", cluster.pinned_model_id)) if whose == found]
-        rows.append((cluster.name, name, since, first and first.cause, ", ".join(status)))
+        rows.append((cluster.name, name, since, cause, ", ".join(status)))
     return rows
 
 

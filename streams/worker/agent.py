@@ -38,6 +38,8 @@ class Agent:
         self.running: dict[Lane, asyncio.Task] = {}
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self.recovery_moved_s = time.monotonic()
+        self.recovered_once = False
+        self._tasks: set[asyncio.Task] = set()
         self._services = Services(database, Catalog(database), Sender(broker), broker.topics)
 
         self.app = App(broker, self._positions)
@@ -67,8 +69,14 @@ class Agent:
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task:
         """Runs `work` in the background. If it raises, the worker fails."""
         task = asyncio.create_task(work)
-        task.add_done_callback(lambda done: None if done.cancelled() or not (e := done.exception()) else self.fail(e))
+        self._tasks.add(task)  # the event loop's own reference is weak
+        task.add_done_callback(self._on_done)
         return task
+
+    def _on_done(self, task: asyncio.Task) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.fail(error)
 
     async def finish(self) -> None:
         """Returns once every partition has completed its transaction and saved a checkpoint."""
@@ -126,6 +134,7 @@ class Agent:
                 self.running[lane] = self.spawn(self._run(lane, [self.table[key] for key in keys]))
             else:  # it was assigned while this recovery was under way, and the next one will read it
                 still_needed.update(keys)
+        self.recovered_once = True
         self.table.release(keep=still_needed.__contains__)
         log.info("Working on partitions: %s.", ", ".join(map(str, sorted(self.lanes))) or "none")
 

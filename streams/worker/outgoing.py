@@ -16,7 +16,7 @@ def alert_message(event: AlertEvent, topics: Topics) -> Outgoing:
 
 def reject_messages(rejects: pa.Table, topics: Topics) -> list[Outgoing]:
     """Takes rows of the `rejects` table."""
-    parsed = (Reject(**{"cluster": None, "raw": None, **row}) for row in rejects.to_pylist())
+    parsed = (Reject.model_validate({"cluster": None, "raw": None, **row}) for row in rejects.to_pylist())
     return [
         Outgoing(
             topics.rejects, f"{reject.cluster or ''}/{reject.source}", reject.model_dump_json(), "application/json"

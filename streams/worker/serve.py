@@ -4,7 +4,6 @@ import asyncio
 import logging
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
@@ -40,20 +39,18 @@ def serve(broker: Broker, database: Database, probe_address: str, retention_days
 async def _serve(
     broker: Broker, database: Database, probe_address: str, retention_days: int | None
 ) -> BaseException | None:
-    told_to_stop: asyncio.Future[None] = asyncio.Future()
+    told_to_stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(
-            number, lambda: told_to_stop.done() or told_to_stop.set_result(None)
-        )
+        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
     agent = Agent(broker, database)
     watchdog = Watchdog(agent)
     serve_probes(probe_address, watchdog.trouble, watchdog.unready)
-    tasks = [agent.spawn(agent.app.start()), agent.spawn(watchdog.run()), agent.spawn(retain(agent, retention_days))]
-    await asyncio.wait([told_to_stop, agent.failure], return_when=asyncio.FIRST_COMPLETED)
-    for chore in tasks[1:]:
+    agent.spawn(agent.app.start())
+    chores = [agent.spawn(work) for work in (watchdog.run(), retain(agent, retention_days), told_to_stop.wait())]
+    await asyncio.wait([chores[-1], agent.failure], return_when=asyncio.FIRST_COMPLETED)
+    for chore in chores:
         chore.cancel()
-    if told_to_stop.done():
-        with suppress(TimeoutError):
-            await asyncio.wait_for(agent.finish(), CHECKPOINT_ON_STOP_S)
+    if told_to_stop.is_set():
+        await asyncio.wait([agent.spawn(agent.finish())], timeout=CHECKPOINT_ON_STOP_S)
     await asyncio.wait([agent.spawn(agent.app.leave_group())], timeout=LEAVE_GROUP_S)
-    return None if told_to_stop.done() else agent.failure.result()
+    return None if told_to_stop.is_set() else agent.failure.result()

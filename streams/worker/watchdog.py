@@ -111,4 +111,4 @@ class Watchdog:
     def _recovering(self) -> bool:
         agent = self._agent
         waiting = any(lane not in agent.running for lane in [*agent.lanes.values()])
-        return waiting or agent.app.rebalancing or not agent.app.tables.recovery.completed.is_set()
+        return waiting or agent.app.rebalancing or not agent.recovered_once
