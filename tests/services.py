@@ -6,7 +6,12 @@ import psycopg
 import pytest
 
 from foreshock.services.kafka import local_kafka
+from foreshock.services.openmp import load_openmp
 from foreshock.services.postgres import local_postgres
+
+
+def pytest_sessionstart():
+    load_openmp()
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
+import ssl
 from functools import partial
 from pathlib import Path
 
 from foreshock.services.cache import fetch_failure, fetch_once, install_conda, user_cache
 from foreshock.services.child import run_child
 from foreshock.services.sharing import last_lines
+from records.errors import ForeshockError
 
 OLDEST_JAVA = 17
 FETCHED_JAVA = 21
@@ -38,11 +40,26 @@ def copy_jars(title: str, artifacts: list[str], folder: Path) -> None:
     environment = dict(os.environ)
     if java.is_relative_to(user_cache()):
         environment["JAVA_HOME"] = str(java.parents[1])
+        environment["MAVEN_OPTS"] = " ".join([*_trust_system_certificates(folder), os.getenv("MAVEN_OPTS", "")])
     # Without --update-snapshots, Maven remembers for a day that an artifact could not be had.
     options = ["--batch-mode", "--quiet", "--update-snapshots", "--strict-checksums", "-DoutputDirectory=jars"]
     status, output = run_child([maven, *options, COPY_JARS], cwd=folder, env=environment)
     if status:
         raise fetch_failure(title, "Maven Central", last_lines(output))
+
+
+def _trust_system_certificates(folder: Path) -> list[str]:
+    """Returns the options that make a Java run in `folder` trust what this machine trusts, a company's proxy say."""
+    certificates = ssl.get_default_verify_paths().cafile
+    if not certificates:
+        return []
+    export = ["pkcs12", "-export", "-nokeys", "-jdktrust", "anyExtendedKeyUsage", "-passout", "pass:public"]
+    status, output = run_child(
+        [_conda_tools() / "bin" / "openssl", *export, "-in", certificates, "-out", folder / "trusted.p12"]
+    )
+    if status:
+        raise ForeshockError(f"The certificates in {certificates} cannot be read:\n{last_lines(output)}")
+    return ["-Djavax.net.ssl.trustStore=trusted.p12", "-Djavax.net.ssl.trustStorePassword=public"]
 
 
 def _major_version(java: str) -> int:
@@ -53,5 +70,5 @@ def _major_version(java: str) -> int:
 
 def _conda_tools() -> Path:
     title = f"Java {FETCHED_JAVA} and Maven"
-    install = partial(install_conda, title, [f"openjdk {FETCHED_JAVA}.*", "maven 3.*"])
+    install = partial(install_conda, title, [f"openjdk {FETCHED_JAVA}.*", "maven 3.*", "openssl >=3.2"])
     return fetch_once(title, user_cache() / f"java-{FETCHED_JAVA}", install)
