@@ -16,6 +16,7 @@ _NOT_DATA = re.compile(
     r"|.*\.(foreshock|md|pdf|ipynb|py|sh|sql|proto|schema\.json|sha256|md5|crc)|.*:zone\.identifier",
     re.IGNORECASE,
 )
+_EXTENSIONS = re.compile(r"(\.(csv|tsv|jsonl?|ndjson|parquet|gz))+$")
 
 
 def find_readings(path: Path, formats: Sequence[Format]) -> tuple[dict[Path, Reading], list[str]]:
@@ -61,9 +62,11 @@ def _list_files(path: Path) -> tuple[list[Path], list[Path]]:
         for name in names:
             if not name.startswith("."):
                 (others if _NOT_DATA.fullmatch(name) else files).append(Path(folder, name))
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)) + str(file)), sorted(
-        others
-    )
+    return sorted(files, key=_natural_order), sorted(others)
+
+
+def _natural_order(file: Path) -> tuple[str, Path]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix()), file
 
 
 def _agree(path: Path, candidates: dict[Path, list[Reading]]) -> dict[Path, Reading]:
@@ -90,20 +93,18 @@ def _agree(path: Path, candidates: dict[Path, list[Reading]]) -> dict[Path, Read
 
 
 def _refuse_several(path: Path, readings: dict[Path, Reading]) -> None:
-    """A trace's files lie in one folder, or in one folder for each table. Its parts are there once each."""
-    roots: dict[Path, Path] = {}
-    folders: dict[str, Path] = {}
-    parts: dict[tuple[str, str], Path] = {}
+    """Each table of a trace has one folder, those folders lie side by side, and no part is there twice."""
+    homes: dict[str, Path] = {}
+    parts: dict[tuple[Path, str], Path] = {}
     for file, reading in readings.items():
-        table, inner = reading.table.name, file.relative_to(path).parts
-        root = path.joinpath(*inner[:-2]) if file.parent.name == table else path.joinpath(*inner[:-1][:-1])
-        roots.setdefault(root, file)
-        other = folders.setdefault(table, file)
-        if other.parent != file.parent or len(roots) > 1:
-            other = other if other.parent != file.parent else next(iter(roots.values()))
-            raise ForeshockError(
-                f"{path} holds several traces, such as {other.parent} and {file.parent}. Give one trace at a time"
-            )
-        twin = parts.setdefault((table, re.sub(r"(\.(csv|tsv|jsonl?|ndjson|parquet|gz))+$", "", file.name)), file)
+        table = reading.table.name
+        within = [folder for folder in file.parents if folder.is_relative_to(path)]
+        home = next((folder for folder in within if folder.name == table), file.parent)
+        homes.setdefault(table, home)
+        for other_table, other in homes.items():
+            beside = other.parent == home.parent or path in (other, home)
+            if other != home and (other_table == table or not beside):
+                raise ForeshockError(f"{path} holds several traces, such as {other} and {home}. Give one at a time")
+        twin = parts.setdefault((file.parent, _EXTENSIONS.sub("", file.name)), file)
         if twin != file:
             raise ForeshockError(f"{twin} and {file} are the same part in two forms: move one of them away")

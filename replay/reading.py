@@ -33,6 +33,21 @@ class Block:
     bad: pa.Table | None
 
 
+@dataclass
+class Tally:
+    """How the rows of a file have fared so far."""
+
+    used: int = 0
+    bad: int = 0
+    first_fault: str = ""
+
+    def add(self, block: Block) -> None:
+        self.used += block.used_rows
+        if block.bad:
+            self.bad += len(block.bad)
+            self.first_fault = self.first_fault or f"line {block.bad['position'][0]}: {block.bad['reason'][0]}"
+
+
 @dataclass(frozen=True)
 class Reading:
     """One way to read a file: as this table of this format, with its columns (by field) in these places."""

@@ -3,19 +3,22 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from replay.files.rows import HEAD_BYTES, Key, Sheet, UnreadableError
 from replay.formats import FORMATS
 from replay.formats.layout import Column, Format, Table
-from replay.reading import Place, Reading
+from replay.reading import Place, Reading, Tally
 
 _INDEX_NAMES = ("", "unnamed0", "index", "indexlevel0")
+"""What pandas calls the index that it writes beside the data."""
 
 
 def recognise(path: Path, sheet: Sheet, formats: Sequence[Format]) -> list[Reading]:
     """Returns the readings that fit the file best: several, if nothing in it tells them apart."""
-    tables = _suggested(path, [(source, table) for source in formats for table in source.tables])
+    every = [(source, table) for source in formats for table in source.tables]
+    tables = _suggested(path, every)
     named = [(source, table, _by_name(sheet, table)) for source, table in tables]
     fits = [
         (len(places), Reading(sheet, source, table, placed))
@@ -29,15 +32,12 @@ def recognise(path: Path, sheet: Sheet, formats: Sequence[Format]) -> list[Readi
         raise UnreadableError(f"looks like {nearest.name}, but has no column for {lacking}")
     if not fits:
         names = ", ".join(name for name in sheet.names.values() if name)[:200]
-        expected = " or ".join(dict.fromkeys(table.name for _, table in tables))
+        expected = {table.name if len(tables) < len(every) else source.name: None for source, table in tables}
         raise UnreadableError(
-            f"has {len(sheet.names)} column(s){f' ({names})' if names else ''}, which do not fit {expected}"
+            f"has {len(sheet.names)} column(s){f' ({names})' if names else ''} and is not {' or '.join(expected)}"
         )
     best = [reading for count, reading in fits if count == most_names]
-    if len(best) > 1:
-        shares = [_usable_share(reading) for reading in best]
-        best = [reading for reading, share in zip(best, shares, strict=True) if share == max(shares)]
-    return best
+    return _most_usable(best) if len(best) > 1 else best
 
 
 def ignored_columns(reading: Reading) -> list[str]:
@@ -58,9 +58,10 @@ def _suggested(path: Path, tables: list[tuple[Format, Table]]) -> list[tuple[For
     named = [table for table in known if _plain(table.name) in _plain(path.name)]
     named = named or [table for table in known if _plain(table.name) == _plain(path.parent.name)]
     kinds = [set(table.makes) for table in named]
-    return [(source, table) for source, table in tables if set(table.makes) in kinds or len(table.makes) > 1] * bool(
-        named
-    ) or tables
+    if not any(set(table.makes) in kinds for _, table in tables):
+        return tables
+    # A join of tables may be named after any of them.
+    return [(source, table) for source, table in tables if set(table.makes) in kinds or len(table.makes) > 1]
 
 
 def _by_name(sheet: Sheet, table: Table) -> dict[str, list[Place]]:
@@ -82,13 +83,13 @@ def _find(column: Column, keys: dict[str, list[Key]]) -> list[Place]:
 
 def _by_place(sheet: Sheet, table: Table, named: dict[str, list[Place]]) -> dict[str, list[Place]]:
     """Takes the columns to be in the published order, if there are as many and no name says otherwise."""
-    keys = list(sheet.names)
-    if sheet.positional and any(sheet.names.values()):  # pandas puts its index first, and a last comma adds a column.
-        keys = [key for key in keys if _plain(sheet.names[key]) not in _INDEX_NAMES]
-    if not sheet.positional or len(keys) not in table.widths:
-        return {}
-    placed = {column.field: [Place(key)] for column, key in zip(table.columns, keys, strict=False)}
-    return placed if all(placed.get(field) == places for field, places in named.items()) else {}
+    for keys in sheet.sequences:
+        if any(sheet.names.values()):
+            keys = [key for key in keys if _plain(sheet.names[key]) not in _INDEX_NAMES]
+        placed = {column.field: [Place(key)] for column, key in zip(table.columns, keys, strict=False)}
+        if len(keys) in table.widths and all(placed.get(field) == places for field, places in named.items()):
+            return placed
+    return {}
 
 
 def _completed(sheet: Sheet, table: Table, named: dict[str, list[Place]]) -> dict[str, list[Place]]:
@@ -97,6 +98,17 @@ def _completed(sheet: Sheet, table: Table, named: dict[str, list[Place]]) -> dic
     return {column.field: [Place(key) for key in sheet.unlisted(column.name)] for column in table.columns} | named
 
 
-def _usable_share(reading: Reading) -> float:
-    block = next(reading.blocks(HEAD_BYTES), None)
-    return block.used_rows / (block.used_rows + len(block.bad)) if block and block.bad else 1.0
+def _most_usable(readings: list[Reading]) -> list[Reading]:
+    """Tries each reading on the first rows."""
+    tallies = [Tally() for _ in readings]
+    for reading, tally in zip(readings, tallies, strict=True):
+        for block in islice(reading.blocks(HEAD_BYTES), 2):
+            tally.add(block)
+    most = max(tally.used for tally in tallies)
+    if not most and tallies[0].bad:
+        tried = (
+            f"{reading.table.name} of {reading.format.name} ({tally.first_fault})"
+            for reading, tally in zip(readings, tallies, strict=True)
+        )
+        raise UnreadableError(f"is not {' or '.join(tried)}")
+    return [reading for reading, tally in zip(readings, tallies, strict=True) if tally.used == most]

@@ -22,7 +22,7 @@ from replay.files.opening import naming
 from replay.files.rows import UnreadableError
 from replay.formats import FORMATS
 from replay.ordering import Ordered, order
-from replay.reading import Reading, as_rejects
+from replay.reading import Reading, Tally, as_rejects
 from replay.selection import Selection
 
 __all__ = ["Ordered", "Selection", "Trace", "TraceFile", "open_trace", "parse_time", "read"]
@@ -104,22 +104,21 @@ def read(
 
 
 def _tables(file: TraceFile, selection: Selection) -> Iterator[tuple[Kind, pa.Table]]:
-    used, bad, example = 0, 0, ""
+    tally = Tally()
     with naming(file.path):
         for block in file.reading.blocks():
-            used += block.used_rows
-            if block.bad:
-                bad += len(block.bad)
-                example = example or f"line {block.bad['position'][0]}: {block.bad['reason'][0]}"
-                yield Kind.REJECT, as_rejects(block.bad, file.name)
-            if not used and bad > _ENOUGH_ROWS_TO_JUDGE:
+            tally.add(block)
+            if not tally.used and tally.bad > _ENOUGH_ROWS_TO_JUDGE:
                 break
+            if block.bad:
+                yield Kind.REJECT, as_rejects(block.bad, file.name)
             for kind, records in block.records.items():
                 yield kind, selection.apply(records)
-        if used < (used + bad) * _LEAST_USABLE_SHARE:
+        rows = tally.used + tally.bad
+        if tally.used < rows * _LEAST_USABLE_SHARE:
             raise UnreadableError(
                 f"is not {file.table} of {file.reading.format.name}: "
-                f"{bad:,} of {used + bad:,} rows are unusable ({example})"
+                f"{tally.bad:,} of {rows:,} rows are unusable ({tally.first_fault})"
             )
 
 
@@ -140,6 +139,6 @@ def parse_time(text: str, trace: Trace) -> int:
         moment = datetime.fromisoformat(spelled.upper())
     except ValueError:
         raise ForeshockError(
-            f"{text!r} is not a time: give trace seconds (50712), a duration (90m, 2d) or a date-time (2011-05-02T08:00Z)"
+            f"{text!r} is not a time: give trace seconds (50712), a duration (90m) or a date-time (2011-05-02T08:00Z)"
         ) from None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)

@@ -28,7 +28,7 @@ class CsvSheet:
     names: dict[Key, str]
     header_line: int
     """0 if there is no header."""
-    positional: bool = True
+    sequences: list[list[Key]]
 
     def unlisted(self, name: str) -> list[Key]:
         return []
@@ -37,11 +37,10 @@ class CsvSheet:
         number, held = 1, ""
         for block in read_blocks(self.path, block_bytes):
             block = held + block
-            lines, held = split_lines(block, number), ""
+            lines = split_lines(block, number)
             number += len(lines.text)
-            if '"' in block:
-                lines, held = self._join_quoted(lines)
-                number -= held.count("\n") + (held[-1:] not in "\n")
+            lines, open_lines = self._join_quoted(lines) if '"' in block else (lines, [])
+            number, held = number - len(open_lines), "".join(open_lines)
             yield self._parse(lines, block, keys)
         if held:
             yield self._parse(split_lines(held, number), held, keys)
@@ -50,21 +49,22 @@ class CsvSheet:
         cell = rf'(?:{_QUOTED}|[^"\n{self.separator}]*)'
         return pc.match_substring_regex(text, rf"^{cell}(?:[{self.separator}]{cell})*\n?$")
 
-    def _join_quoted(self, lines: Lines) -> tuple[Lines, str]:
-        """Joins the lines of rows whose quoted cells hold line feeds. Also returns a last row that is still open.
+    def _join_quoted(self, lines: Lines) -> tuple[Lines, list[str]]:
+        """Joins the lines of rows whose quoted cells hold line feeds. Also returns those of a row that is still open.
 
         Such a row runs from one line with an odd number of quotes to the next. Only pairs that make a well-quoted
         row are joined, or else one stray quote would turn the rest of the file inside out.
         """
         odd = np.flatnonzero(lines.count('"') % 2)
         if not len(odd):
-            return lines, ""
+            return lines, []
         offsets, count = lines.offsets(), len(lines.text)
-        spans = pa.array([None] * 0, pa.string())
-        if len(odd) > 1:
-            before_last, last = _spans(lines, offsets[odd]), lines.text.take(odd[1:])
-            spans = pc.binary_join_element_wise(before_last, last, "")
+        spans = pc.binary_join_element_wise(_spans(lines, offsets[odd]), lines.text.take(odd[1:]), "")
         joined = self._well_quoted(spans).to_numpy(zero_copy_only=False)
+        # Two stray quotes can look like a pair, but the rows between them are whole.
+        full = lines.count(self.separator) == len(self.names) - 1
+        whole = full & pc.match_substring_regex(lines.text, r"^\d").to_numpy(zero_copy_only=False)
+        joined &= ~whole[odd[:-1] + 1]
         joined[1:] &= ~joined[:-1]
         depth = np.zeros(count + 1, np.int32)
         depth[odd[:-1][joined] + 1] += 1
@@ -74,7 +74,7 @@ class CsvSheet:
         end = odd[-1] if is_open else count
         starts = np.flatnonzero(~continues[:end])
         rows = Lines(_spans(lines, offsets[np.append(starts, end)]), lines.numbers.take(starts))
-        return rows, lines.data()[offsets[end] :].tobytes().decode()
+        return rows, lines.text[end:].to_pylist()
 
     def _parse(self, lines: Lines, block: str, keys: Sequence[Key]) -> Rows:
         broken: list[pa.Table] = []
@@ -122,7 +122,7 @@ def _spans(lines: Lines, offsets: np.ndarray) -> pa.Array:
 
 def open_csv(path: Path, head: str) -> CsvSheet:
     """Finds the separator, the width, and the header: the fullest line above the first that is mostly numbers."""
-    lines = [line[: MAX_ROW_BYTES // 4] for line in head.split("\n")[:_HEAD_LINES]]
+    lines = [line if len(line) < csv.field_size_limit() else "" for line in head.split("\n")[:_HEAD_LINES]]
     separator = max(_SEPARATORS, key=lambda mark: sum(line.count(mark) for line in lines))
     rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
     header_line, header = 0, list[str]()
@@ -138,4 +138,7 @@ def open_csv(path: Path, head: str) -> CsvSheet:
     # A line with half the fields of the rows below it is a title, or a bad row.
     if len(header) * 2 <= width:
         header_line, header = 0, [""] * width
-    return CsvSheet(path, separator, {index: name.strip() for index, name in enumerate(header)}, header_line)
+    names: dict[Key, str] = {index: name.strip() for index, name in enumerate(header)}
+    ends_in_separator = not any(row[-1].strip() for row in rows if len(row) == len(names))
+    sequences = [list(names), list(names)[:-1]] if ends_in_separator else [list(names)]
+    return CsvSheet(path, separator, names, header_line, sequences)

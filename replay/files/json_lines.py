@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from replay.files.rows import Key, Rows, UnreadableError
 class JsonSheet:
     path: Path
     names: dict[Key, str]
-    positional: bool = False
+    sequences: list[list[Key]] = field(default_factory=list)
 
     def unlisted(self, name: str) -> list[Key]:
         """Null fields are left out, so a field may first appear anywhere in the file."""

@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ def open_sheet(path: Path) -> Sheet | None:
     with open_bytes(path) as file:
         if file.read(4) == b"PAR1":
             return open_parquet(path)
-    head = next(read_blocks(path, HEAD_BYTES), "")
+    head = "".join(islice(read_blocks(path, HEAD_BYTES), 2))  # One overlong line can fill a block.
     lines = [line.strip() for line in head.split("\n") if line.strip()]
     if not lines:
         return None
@@ -41,7 +42,7 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise ForeshockError(f"{path} {error}") from error
-    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError, pa.ArrowException) as error:
         raise ForeshockError(f"{path} is truncated or damaged: {error}") from error
     except OSError as error:
         raise ForeshockError(f"{path} cannot be read: {error.strerror or error}") from error

@@ -24,7 +24,10 @@ _TYPICAL_ROW_BYTES = 64
 class ParquetSheet:
     path: Path
     names: dict[Key, str]
-    positional: bool = True
+
+    @property
+    def sequences(self) -> list[list[Key]]:
+        return [list(self.names)]
 
     def unlisted(self, name: str) -> list[Key]:
         return []
@@ -34,6 +37,7 @@ class ParquetSheet:
         with _opened(self.path) as file:
             for batch in file.iter_batches(block_bytes // _TYPICAL_ROW_BYTES, use_threads=False):
                 table = pa.table(batch).flatten()
+                table.validate(full=True)  # Parquet's reader does not check that text is UTF-8.
                 positions = pa.array(np.arange(number, number + len(table)))
                 number += len(table)
                 yield Rows({key: _plain(table.column(key)) for key in keys}, positions, partial(_as_text, table))
@@ -57,8 +61,14 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _plain(column: pa.ChunkedArray) -> pa.Array:
+    """Undoes a writer's choices of encoding. A timestamp becomes text, so that it is not taken for a trace's time."""
     cells = column.combine_chunks()
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_large_list(cells.type):
+        return cells.cast(pa.list_(cells.type.value_type))
+    kept = (pa.types.is_integer, pa.types.is_floating, pa.types.is_nested)
+    return cells if any(is_kept(cells.type) for is_kept in kept) else cells.cast(pa.string())
 
 
 def _as_text(table: pa.Table, indices: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ from typing import Protocol
 import pyarrow as pa
 
 BLOCK_BYTES = 4 << 20
-HEAD_BYTES = 32 << 10
+HEAD_BYTES = 16 << 10
 """How much of a file is looked at to recognise it."""
 
 Key = int | tuple[str, ...]
@@ -33,8 +33,8 @@ class Sheet(Protocol):
         """The columns in the file's order, each with its name, or "" if it has none."""
 
     @property
-    def positional(self) -> bool:
-        """True if a column's place can say what it holds."""
+    def sequences(self) -> list[list[Key]]:
+        """The ways to line its columns up with a table's published order. None, if places mean nothing."""
 
     def unlisted(self, name: str) -> list[Key]:
         """Where a column that is not among `names` may yet turn up, given its published name."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,6 +11,8 @@ import pyarrow.compute as pc
 MAX_NAME_BYTES = 256
 _BLANKS = pa.array(["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"])
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_GROUPED = r"^[1-9]\d{0,2}([,\p{Zs}]\d{3})+$"
+_ROUND = r"^\d(\.\d{1,4})?e\+?\d\d?$"
 _EXACT_FLOAT = 2**53
 
 Step = Callable[[pa.Array], pa.Array]
@@ -35,7 +38,7 @@ def only(values: pa.Array, keep: pa.Array) -> pa.Array:
 def as_text(cells: pa.Array) -> pa.Array:
     """Returns trimmed text, with null for every spelling of a blank."""
     if pa.types.is_nested(cells.type):  # Arrow cannot write these as text. Most are empty lists.
-        cells = only(cells, pc.greater(pc.list_value_length(cells), 0))
+        cells = only(cells, pc.greater(pc.list_value_length(cells), 0)) if pa.types.is_list(cells.type) else cells
         written = [json.dumps(cell, default=str, separators=(",", ":")) for cell in cells.drop_null().to_pylist()]
         nulls = pa.nulls(len(cells), pa.string())
         return pc.replace_with_mask(nulls, cells.is_valid(), pa.array(written, pa.string()))
@@ -58,19 +61,23 @@ def as_floats(cells: pa.Array) -> pa.Array:
 
 
 def as_integers(cells: pa.Array) -> pa.Array:
-    """Also reads 7.0, as pandas writes a column with gaps, but not 3.76E+11, where a spreadsheet has lost digits."""
+    """Also reads 7.0 (pandas), 6e+08 (R) and 1,500, but not 3.76E+11, where a spreadsheet has lost digits."""
     if pa.types.is_floating(cells.type):
-        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less_equal(pc.abs(cells), float(_EXACT_FLOAT)))
-        return only(cells, whole).cast(pa.int64())
-    try:
-        if not pa.types.is_temporal(cells.type):
+        cells = cells.cast(pa.float64())
+        exact = pc.and_(pc.equal(pc.floor(cells), cells), pc.less_equal(pc.abs(cells), float(_EXACT_FLOAT)))
+        return only(cells, exact).cast(pa.int64())
+    # Left to itself, Arrow would read 0x10 too.
+    if cells.type != pa.string() or not pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-")).false_count:
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return cells.cast(pa.int64())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        pass
-    digits = pc.struct_field(pc.extract_regex(as_text(cells), r"^\+?(?P<digits>-?\d{1,19})(?:\.0*)?$"), 0)
+    text = as_text(cells)
+    if (grouped := pc.match_substring_regex(text, _GROUPED)).true_count:
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
+    digits = pc.struct_field(pc.extract_regex(text, r"^\+?(?P<digits>-?\d{1,19})(?:\.0*)?$"), 0)
     wide = digits.cast(pa.decimal128(19))
     fits = pc.less_equal(pc.abs(wide), pa.scalar(2**63 - 1, pa.decimal128(19)))
-    return only(wide, fits).cast(pa.int64())
+    rounds = only(text, pc.match_substring_regex(text, _ROUND)).cast(pa.float64())
+    return pc.coalesce(only(wide, fits).cast(pa.int64()), as_integers(rounds))
 
 
 def between(values: pa.Array, low: float, high: float) -> pa.Array:

@@ -27,7 +27,7 @@ def _read_time(column: pa.Array) -> pa.Array:
     return pc.if_else(after, _AFTER, times)
 
 
-_IN_TRACE = f"is not a whole number of microseconds within {_LONGEST_DAYS} days of the trace's start"
+_IN_TRACE = f"is not a count of microseconds, in plain digits, within {_LONGEST_DAYS} days of the trace's start"
 _WINDOW_TIME = cells.Parser(lambda column: cells.between(_read_time(column), 0, _AFTER - 1), _IN_TRACE)
 
 TIME = Column("time", "time_us", cells.Parser(_read_time, _IN_TRACE), ("timestamp",), required=True)
