@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from foreshock.commands import alerts, db, models, replay, run, simulate, sql, train, up, worker
+from foreshock.commands import alerts, db, export, fetch, models, replay, run, simulate, sql, train, up, whatif, worker
 from records.errors import ForeshockError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -22,6 +22,9 @@ COMMANDS = [
     sql.sql,
     simulate.simulate,
     train.train,
+    whatif.whatif,
+    export.export,
+    fetch.fetch,
 ]
 for command in COMMANDS:
     app.command()(command)  # type: ignore[type-var]

@@ -47,3 +47,8 @@ def open_store(settings: Settings, role: str = "client", check: bool = True) -> 
     with open_database(settings, role, check) as database:
         migrate(database)
         yield database
+
+
+def open_to_read(settings: Settings) -> AbstractContextManager["Database"]:
+    """The user's own database may be open to us for reading only, so it is taken as it is."""
+    return open_database(settings) if settings.database_url else open_store(settings)

@@ -16,11 +16,11 @@ def sql(
 ) -> None:
     """Run a read-only query. Starts the local database if it must."""
     from foreshock import settings, tabulation
-    from foreshock.connections import open_database, open_store
+    from foreshock.connections import open_to_read
     from storage.query import ask
 
-    configured = settings.load()
-    # The user's own database may be open to us for reading only, so it is taken as it is.
-    opened = open_database(configured) if configured.database_url else open_store(configured)
-    with opened as database, ask(database.connect(), sys.stdin.read() if query == "-" else query) as answer:
+    with (
+        open_to_read(settings.load()) as database,
+        ask(database.connect(), sys.stdin.read() if query == "-" else query) as answer,
+    ):
         tabulation.WRITERS[output](answer, sys.stdout)
