@@ -49,9 +49,11 @@ def foreshock(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Early warning for compute clusters. Try `foreshock run`."""
+    from foreshock.services.openmp import load_openmp
     from foreshock.terminal import start_logging
 
     start_logging()
+    load_openmp()
     # Through the environment, these also reach the processes that a command starts.
     flags = {"HOME": home, "KAFKA": kafka, "DATABASE_URL": database_url, "CONFIG": config}
     os.environ.update({f"FORESHOCK_{name}": str(value) for name, value in flags.items() if value})

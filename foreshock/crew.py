@@ -9,9 +9,8 @@ from contextlib import ExitStack
 from foreshock.services.child import child_process
 from foreshock.settings import Settings
 from records.errors import ForeshockError
-from storage.database import Database, is_connected
+from storage.database import WORKER, Database, is_connected
 
-WORKER = "worker"
 LOOK_EVERY_S = 10
 
 

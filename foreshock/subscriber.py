@@ -30,7 +30,6 @@ def read_alerts(broker: Broker, kinds: list[str] | None, follow: bool) -> Iterat
         "enable.partition.eof": True,
         "auto.offset.reset": "earliest",
         "fetch.wait.max.ms": 50,
-        "logger": logging.getLogger("librdkafka"),
     }
     with closing(Consumer(config)) as consumer:
         consumer.assign(partitions)

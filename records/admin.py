@@ -1,6 +1,5 @@
 """The few questions and orders that Foreshock has for Kafka's administrative interface."""
 
-import logging
 from collections.abc import Iterable
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -17,8 +16,7 @@ class Admin:
     def __init__(self, broker: Broker) -> None:
         self._servers = broker.servers
         self._last_error: str | None = None
-        config = {**broker.librdkafka(), "error_cb": self._note, "logger": logging.getLogger("librdkafka")}
-        self.client = AdminClient(config)
+        self.client = AdminClient(broker.librdkafka() | {"error_cb": self._note})
 
     def spans(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
         """Returns the offsets that each partition holds."""

@@ -1,6 +1,8 @@
 """Where Kafka is, how to log in to it, and what Foreshock's topics are called."""
 
+import logging
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from records.errors import ForeshockError
@@ -65,22 +67,22 @@ class Broker:
         options = dict(parse_qsl(query))
         protocol = protocol.lower() or "plaintext"
         mechanism = options.pop("mechanism", "PLAIN").upper()
-        files = {name: options.pop(name, None) for name in ("ca", "cert", "key")}
+        ca, cert, key = (options.pop(name, None) for name in ("ca", "cert", "key"))
         problems = {
             f"its protocol is not one of {', '.join(PROTOCOLS)}": protocol not in PROTOCOLS,
             f"its mechanism is not one of {', '.join(MECHANISMS)}": mechanism not in MECHANISMS,
             "it has options other than mechanism, ca, cert and key": bool(options),
             "it names no host": not servers,
             "USER:PASSWORD@ and a sasl_ protocol go together": protocol.startswith("sasl") != bool(password),
-            "ca, cert and key need the protocol ssl or sasl_ssl": any(files.values()) and "ssl" not in protocol,
+            "ca, cert and key need the protocol ssl or sasl_ssl": any((ca, cert, key)) and "ssl" not in protocol,
         }
         for problem, found in problems.items():
             if found:
                 raise ForeshockError(f"The Kafka address cannot be used: {problem}.")
-        credentials = (unquote(username), unquote(password)) if login else (None, None)
-        return cls(servers.rstrip("/"), protocol, mechanism, *credentials, **files, topics=Topics(prefix))
+        user, secret = unquote(username) or None, unquote(password) or None
+        return cls(servers.rstrip("/"), protocol, mechanism, user, secret, ca, cert, key, Topics(prefix))
 
-    def librdkafka(self) -> dict[str, str]:
+    def librdkafka(self) -> dict[str, Any]:
         """Returns the connection's part of a confluent-kafka configuration."""
         config = {
             "bootstrap.servers": self.servers,
@@ -91,5 +93,7 @@ class Broker:
             "ssl.ca.location": self.ca,
             "ssl.certificate.location": self.cert,
             "ssl.key.location": self.key,
+            "reconnect.backoff.max.ms": 1000,
+            "logger": logging.getLogger("librdkafka"),
         }
         return {name: value for name, value in config.items() if value is not None}

@@ -26,7 +26,6 @@ class Sender:
                 "linger.ms": 1,
                 "partitioner": "murmur2_random",  # as Java's clients choose
                 "queue.buffering.max.kbytes": 65_536,
-                "logger": logging.getLogger("librdkafka"),
             }
         )
 

@@ -16,7 +16,7 @@ from records.schema import moves_clock
 from records.sender import Sender
 from storage import clusters
 from storage.clusters import Cluster
-from storage.database import Database
+from storage.database import WORKER, Database, is_connected
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,9 @@ class Publisher:
             if stored != before:
                 moved_s = time.monotonic()
             elif time.monotonic() - moved_s > PATIENCE_S:
-                log.warning("Waiting for a worker to store what has been sent. If none runs, start `foreshock worker`.")
+                if is_connected(self._database, WORKER):
+                    log.info("Waiting for the workers. On their first run they compile, which takes up to a minute.")
+                else:
+                    log.warning("Waiting for a worker, and none is connected. Start `foreshock worker`.")
                 moved_s = time.monotonic()
             time.sleep(0.05)

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
+WORKER = "worker"
 PATIENCE_S = 10
 SESSION = (
     "-c TimeZone=UTC",
@@ -42,7 +43,7 @@ class Database:
             ) from None
         options = " ".join([*SESSION, str(given.get("options", ""))])
         self._conninfo = make_conninfo(
-            **{**LIBPQ_DEFAULTS, **given, "application_name": f"foreshock {role}", "options": options}
+            "", **{**LIBPQ_DEFAULTS, **given, "application_name": f"foreshock {role}", "options": options}
         )
         self.place = f"{given.get('host', 'localhost')}:{given.get('port', 5432)}"
         self.engine = create_engine(

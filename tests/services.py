@@ -1,13 +1,11 @@
 """Fixtures for the real Kafka and PostgreSQL: each is started once a session, and only if a test asks for it."""
 
-import uuid
-
-import psycopg
 import pytest
 
 from foreshock.services.kafka import local_kafka
 from foreshock.services.openmp import load_openmp
 from foreshock.services.postgres import local_postgres
+from tests.sites import Site, new_database
 
 
 def pytest_sessionstart():
@@ -31,9 +29,10 @@ def postgres(tmp_path_factory):
 @pytest.fixture
 def database_url(postgres):
     """The URL of a new, empty database, which is dropped after the test."""
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(postgres, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-    yield f"{postgres.rpartition('/')[0]}/{name}"
-    with psycopg.connect(postgres, autocommit=True) as admin:
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with new_database(postgres) as url:
+        yield url
+
+
+@pytest.fixture
+def site(kafka, database_url, tmp_path):
+    return Site(kafka, database_url, tmp_path / "home")

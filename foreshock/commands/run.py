@@ -33,10 +33,11 @@ def run(
     """Replay a trace through Kafka into predictions, alerts and PostgreSQL. Starts and stops what it needs."""
     started_s = time.monotonic()
     from foreshock import demo, replaying, settings
-    from foreshock.crew import WORKER, Crew
+    from foreshock.crew import Crew
     from foreshock.deployment import deploy
     from foreshock.summary import describe
     from storage import partitioning
+    from storage.database import WORKER
     from storage.summary import summarise
 
     configured = settings.load(partitions=partitions, learn=False if no_learn else None)

@@ -14,8 +14,9 @@ def up(
 ) -> None:
     """Keep Kafka, PostgreSQL and workers running until interrupted, and say how to connect."""
     from foreshock import settings
-    from foreshock.crew import WORKER, Crew
+    from foreshock.crew import Crew
     from foreshock.deployment import deploy
+    from storage.database import WORKER
 
     configured = settings.load(partitions=partitions)
     with deploy(configured) as deployment, Crew(configured, log_level="info") as crew:

@@ -18,10 +18,10 @@ def worker(
 ) -> None:
     """Score and store frames from Kafka until interrupted. Start as many as there are partitions."""
     from foreshock import settings
-    from foreshock.crew import WORKER
     from foreshock.deployment import deploy
     from foreshock.terminal import start_logging
     from records.errors import ForeshockError
+    from storage.database import WORKER
     from streams.worker.serve import CURED_BY_RESTART, serve
 
     start_logging(timestamps=True)
