@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-MEMORY_LIMIT = "800MiB"
+MEMORY_LIMIT = "700MiB"
 
 
 def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
@@ -15,7 +15,7 @@ def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "memory_limit": MEMORY_LIMIT,
             "temp_directory": str(spill or ""),
-            # Each thread of a sort needs its own share of the memory.
+            # Each thread needs its own share of the memory.
             "threads": 2 if spill else 1,
         }
     )

@@ -9,12 +9,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from records.codes import CLOCK_KINDS, ENDS, Kind
-from records.schema import AFTER_TRACE_US, RECORD, column, concat
+from records.schema import AFTER_TRACE_US, RECORD, column
+from replay.merging import merge, resized
 from replay.sorting import sort
 from replay.spool import Spool
 
@@ -41,8 +41,8 @@ class Ordered:
         schema = pa.schema([field for field in RECORD if field.name in filled])
         lanes = {lane: _with_kind(spool, _LANES[lane]) for lane, spool in sorted(self._spools.items())}
         rejects = lanes.pop(_REJECTS, iter(()))
-        for tables in (rejects, _merge(list(lanes.values()))):
-            for table in _resized(tables, self._batch_rows):
+        for tables in (rejects, merge(list(lanes.values()), "time_us")):
+            for table in resized(tables, self._batch_rows):
                 yield pa.table([column(table, name) for name in schema.names], schema)
 
 
@@ -94,38 +94,3 @@ def _clock_span(spools: list[Spool]) -> tuple[int | None, int | None]:
 def _with_kind(spool: Spool, kind: Kind) -> Iterator[pa.Table]:
     for table in spool.tables():
         yield table.append_column("kind", pa.repeat(pa.scalar(kind, pa.int8()), len(table)))
-
-
-def _merge(lanes: list[Iterator[pa.Table]]) -> Iterator[pa.Table]:
-    """Merges sorted lanes by time, and within an instant by their order in the list."""
-    heads = {lane: next(tables) for lane, tables in enumerate(lanes)}
-    while heads:
-        # Nothing that is still unread can come before the end of the head that ends first.
-        limit_us, limit_lane = min((head["time_us"][-1].as_py(), lane) for lane, head in heads.items())
-        parts = []
-        for lane, head in list(heads.items()):
-            count = int(np.searchsorted(head["time_us"].to_numpy(), limit_us + (lane <= limit_lane)))
-            if count:
-                parts.append(head.slice(0, count))
-            if count < len(head):
-                heads[lane] = head.slice(count)
-            elif following := next(lanes[lane], None):
-                heads[lane] = following
-            else:
-                del heads[lane]
-        merged = concat(parts)
-        yield merged.take(np.argsort(merged["time_us"].to_numpy(), kind="stable")) if len(parts) > 1 else merged
-
-
-def _resized(tables: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
-    held: list[pa.Table] = []
-    count = 0
-    for table in tables:
-        held.append(table)
-        count += len(table)
-        if count >= rows:
-            joined, whole = concat(held), count - count % rows
-            yield from (joined.slice(start, rows) for start in range(0, whole, rows))
-            held, count = [joined.slice(whole)], count - whole
-    if count:
-        yield concat(held)

@@ -17,6 +17,7 @@ class Spool:
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self.path = path
         self.rows = 0
+        self.bytes = 0
         self.in_time_order = True
         self._schema = schema
         self._filled: set[str] = set()
@@ -37,6 +38,7 @@ class Spool:
         self._last_us = times[-1].as_py()
         self._filled.update(name for name in records.column_names if records[name].null_count < len(records))
         self.rows += len(records)
+        self.bytes += records.nbytes
         self._writer.write_table(records)
 
     def close(self) -> None:

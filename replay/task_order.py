@@ -15,7 +15,7 @@ from records.codes import ENDS, EventType
 _WAITING = (EventType.QUEUE, EventType.ENABLE, EventType.UPDATE_PENDING)
 PHASES = (EventType.SUBMIT, *_WAITING, EventType.SCHEDULE, EventType.UPDATE_RUNNING, *ENDS)
 
-_MOST_TIED = 64
+MOST_TIED = 64
 """An instant with more events of one task than this keeps the source's order: playing it through is quadratic."""
 
 
@@ -28,7 +28,7 @@ class Event(NamedTuple):
 
 
 def steps(events: Iterable[Event]) -> Iterator[tuple[int, int]]:
-    """Yields each event's `ordinal` and its place within its instant.
+    """Yields each event's `ordinal` and its place within its instant, which is below `MOST_TIED`.
 
     `events` come by task, time, phase and ordinal. They must include the last event before each tied instant.
     """
@@ -36,10 +36,9 @@ def steps(events: Iterable[Event]) -> Iterator[tuple[int, int]]:
         last: Event | None = None
         for _, group in groupby(history, attrgetter("time_us")):
             left = list(group)
-            if len(left) > _MOST_TIED:
-                left.sort(key=attrgetter("ordinal"))
-                yield from ((event.ordinal, step) for step, event in enumerate(left))
-                last = left[-1]
+            if len(left) > MOST_TIED:
+                yield from ((event.ordinal, 0) for event in left)
+                last = max(left, key=attrgetter("ordinal"))
                 continue
             for step in range(len(left)):
                 last = _next(left, last) if len(left) > 1 else left[0]

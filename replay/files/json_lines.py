@@ -20,6 +20,8 @@ from replay.files.rows import Key, Rows, UnreadableError
 class JsonSheet:
     path: Path
     names: dict[Key, str]
+    float_lists: set[Key]
+    """Fields that are read as lists of numbers instead, because they are most of a usage row."""
     sequences: list[list[Key]] = field(default_factory=list)
 
     def unlisted(self, name: str) -> list[Key]:
@@ -31,8 +33,9 @@ class JsonSheet:
     def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
         paths = [key for key in keys if isinstance(key, tuple)]
         shape: dict[str, Any] = {}
-        for *parents, leaf in paths:
-            (shape.setdefault(parents[0], {}) if parents else shape)[leaf] = "VARCHAR"
+        for path in paths:
+            parent = shape.setdefault(path[0], {}) if len(path) > 1 else shape
+            parent[path[-1]] = ["DOUBLE"] if path in self.float_lists else "VARCHAR"
         number = 1
         with connect() as duck:
             for block in read_blocks(self.path, block_bytes):
@@ -55,6 +58,7 @@ class JsonSheet:
 def open_json(path: Path, head: str) -> JsonSheet:
     """Lists the fields that the first lines have, and those of the objects in them."""
     names: dict[Key, str] = {}
+    float_lists: set[Key] = set()
     for line in head.split("\n"):
         with suppress(ValueError, RecursionError, AttributeError):
             for name, value in json.loads(line).items():
@@ -62,6 +66,8 @@ def open_json(path: Path, head: str) -> JsonSheet:
                     names.update({(name, part): f"{name}.{part}" for part in value})
                 elif value is not None:
                     names[(name,)] = name
+                if isinstance(value, list) and any(isinstance(item, float) for item in value):
+                    float_lists.add((name,))
     if not names:
         raise UnreadableError("is not JSON Lines, which has one object on each line: `jq -c '.[]'` converts an array")
-    return JsonSheet(path, names)
+    return JsonSheet(path, names, float_lists)

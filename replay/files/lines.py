@@ -1,6 +1,5 @@
 """Text files, gzipped or not, as blocks of numbered lines."""
 
-import gzip
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal.igzip import IGzipFile
 
 from replay.files.rows import UnreadableError
 
@@ -53,11 +53,11 @@ class Lines:
             raise UnreadableError(f"is truncated: it ends in the middle of line {self.numbers[-1]}")
 
 
-def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
+def open_bytes(path: Path) -> IGzipFile | io.BufferedReader:
     """Opens a file for reading, unzipped if its content is gzip, whatever its name."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
-    return gzip.GzipFile(path) if zipped else path.open("rb")
+    return IGzipFile(path) if zipped else path.open("rb")
 
 
 def read_blocks(path: Path, block_bytes: int) -> Iterator[str]:

@@ -1,13 +1,13 @@
 """Tells the kind of a file from its content, and names the file when it cannot be read."""
 
 import gzip
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+from isal import isal_zlib
 
 from records.errors import ForeshockError
 from replay.files.delimited import open_csv
@@ -42,7 +42,7 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise ForeshockError(f"{path} {error}") from error
-    except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError, pa.ArrowException) as error:
+    except (EOFError, isal_zlib.error, gzip.BadGzipFile, UnicodeError, pa.ArrowException) as error:
         raise ForeshockError(f"{path} is truncated or damaged: {error}") from error
     except OSError as error:
         raise ForeshockError(f"{path} cannot be read: {error.strerror or error}") from error

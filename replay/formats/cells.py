@@ -1,12 +1,13 @@
 """Parsers of whole columns. Cells come as text from CSV and JSON, and as any type from Parquet."""
 
-import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from replay.duck import connect
 
 MAX_NAME_BYTES = 256
 _BLANKS = pa.array(["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"])
@@ -37,11 +38,11 @@ def only(values: pa.Array, keep: pa.Array) -> pa.Array:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Returns trimmed text, with null for every spelling of a blank."""
-    if pa.types.is_nested(cells.type):  # Arrow cannot write these as text. Most are empty lists.
-        cells = only(cells, pc.greater(pc.list_value_length(cells), 0)) if pa.types.is_list(cells.type) else cells
-        written = [json.dumps(cell, default=str, separators=(",", ":")) for cell in cells.drop_null().to_pylist()]
-        nulls = pa.nulls(len(cells), pa.string())
-        return pc.replace_with_mask(nulls, cells.is_valid(), pa.array(written, pa.string()))
+    if pa.types.is_nested(cells.type):  # Arrow cannot write these as text.
+        with connect() as duck:
+            cells = (
+                duck.from_arrow(pa.table({"cell": cells})).select("to_json(cell)").to_arrow_table()[0].combine_chunks()
+            )
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     return only(text, pc.invert(pc.is_in(text, _BLANKS)))
 

@@ -69,7 +69,7 @@ _TASK_USAGE = (
 _MACHINE_TYPES = cells.coded({name: EventType[name] for name in ("ADD", "REMOVE", "UPDATE")})
 _MACHINE_EVENTS = (
     *(google.TIME, google.OWN_MACHINE),
-    Column("event type", "type", _MACHINE_TYPES, ("event",)),
+    Column("event type", "type", _MACHINE_TYPES, ("type", "event")),
     Column("platform ID", "platform", NAME),
     Column("CPUs", "cpu_capacity", AMOUNT, ("cpu", "capacity CPU")),
     Column("memory", "memory_capacity", AMOUNT, ("capacity memory",)),

@@ -89,7 +89,7 @@ _MACHINE_TYPES = cells.coded(
 _MISSING_REASONS = cells.numbered("MISSING_DATA_REASON_NONE", "SNAPSHOT_BUT_NO_TRANSITION")
 _MACHINE_EVENTS = (
     *(google.TIME, google.OWN_MACHINE),
-    Column("type", "type", _MACHINE_TYPES, ("event type",)),
+    Column("type", "type", _MACHINE_TYPES),
     Column("switch_id", "switch", NAME),
     Column("capacity.cpus", "cpu_capacity", AMOUNT, ("cpus",)),
     Column("capacity.memory", "memory_capacity", AMOUNT, ("memory",)),

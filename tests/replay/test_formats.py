@@ -241,7 +241,7 @@ def test_a_kaggle_row_is_an_event_and_a_window_and_repeats_are_one(load, tmp_pat
         (as_json([ROWS_2019[0][0]]), '"type": 5', '"type" 5', "the line is not a JSON object"),
         (as_json([ROWS_2019[0][0]]), '"time": 9,', "", "time is missing"),
         (as_json([ROWS_2019[0][0]]), '"time": 9', '"time": "\\u0000"', "time \ufffd is not"),
-        (as_json([ROWS_2019[2][0]]), "0.25", "-1", "cpu_usage_distribution [-1,0.5] is not"),
+        (as_json([ROWS_2019[2][0]]), "0.25", "-1", "cpu_usage_distribution [-1.0,0.5] is not"),
     ],
     ids=lambda value: ascii(value[:24]),
 )

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from records.codes import ENDS, EventType, Kind
-from records.schema import RECORD
+from records.schema import AFTER_TRACE_US, RECORD
 from replay.ordering import order
 
 SUBMIT, QUEUE, ENABLE, SCHEDULE, EVICT, FAIL, FINISH, KILL, LOST, _, UPDATE_RUNNING = list(EventType)[:11]
@@ -112,6 +112,20 @@ def test_lanes_merge_like_one_stable_sort_whatever_the_block_sizes(ordered, seed
     expected = sorted((row["time_us"], row["priority"]) for _, rows in blocks for row in rows)
     found = ordered(blocks, in_order=True, batch_rows=rng.randint(1, 200))
     assert [(row["time_us"], row["priority"]) for row in found] == expected
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_sorting_in_many_runs_gives_the_order_of_sorting_in_one(ordered, monkeypatch, repeats):
+    rng = random.Random(0)
+    rows = [event(*step, task=str(task), mark=None) for task in range(150) for step in random_story(rng)]
+    rows += [event(AFTER_TRACE_US, KILL, mark=1), *rows[:50]]
+    rng.shuffle(rows)
+    expected = ordered([(Kind.TASK, rows)], repeats=repeats)
+    monkeypatch.setattr("replay.sorting.RUN_BYTES", 3000)
+    monkeypatch.setattr("replay.sorting.FAN_IN", 3)
+    monkeypatch.setattr("replay.places._TIES_AT_A_TIME", 50)
+    assert ordered([(Kind.TASK, rows)], repeats=repeats) == expected
+    assert expected[-1]["time_us"] == AFTER_TRACE_US
 
 
 def test_a_source_in_order_keeps_its_order_unless_its_times_are_shuffled(ordered):

@@ -71,6 +71,13 @@ def test_a_file_that_fits_both_years_needs_a_format_or_its_published_name(tmp_pa
         open_trace(tmp_path / "a.csv", "borg")
 
 
+def test_machine_events_are_not_given_a_year_by_names_that_both_use(tmp_path):
+    write(tmp_path, {"a.csv": "time,machine_id,type,platform_id,cpus,memory\n" + MACHINE})
+    with pytest.raises(ForeshockError, match="give --format"):
+        open_trace(tmp_path)
+    assert open_trace(write(tmp_path, {"b.csv": JOB})).format == "google-2011"
+
+
 def cut_parquet():
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table({"time": [1], "machine_id": [2], "switch_id": ["s"]}), sink)
