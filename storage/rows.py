@@ -11,6 +11,7 @@ from records.messages import AlertEvent, Outgoing
 from records.results import Results
 from storage import tables
 from storage.clusters import Cluster
+from storage.totals import Totals
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 
@@ -19,12 +20,12 @@ TIMESTAMP = pa.timestamp("us", "UTC")
 class Batch:
     """All that one run of frames adds. `cluster` is None where nothing says which one it concerns.
 
-    `totals` are added to the rows with the same key. `riskiest`, unless None, replaces the partition's list.
+    `totals` are added to the aggregates. `riskiest`, unless None, replaces the partition's list.
     """
 
     cluster: Cluster | None
     rows: dict[sa.Table, pa.Table] = field(default_factory=dict)
-    totals: dict[sa.Table, pa.Table] = field(default_factory=dict)
+    totals: Totals = field(default_factory=dict)
     riskiest: pa.Table | None = None
     alerts: list[AlertEvent] = field(default_factory=list)
     outgoing: list[Outgoing] = field(default_factory=list)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
-from sqlalchemy import BigInteger, Boolean, Column, Date, Integer, LargeBinary, SmallInteger
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, SmallInteger
 from sqlalchemy.dialects.postgresql import ARRAY, DOUBLE_PRECISION, JSONB, REAL
 
 from records import results
@@ -187,17 +187,17 @@ riskiest = sa.Table(
     sa.Index("riskiest_lookup", "cluster", "partition"),
 )
 
-event_counts = sa.Table(
-    "event_counts",
+totals = sa.Table(
+    "totals",
     metadata,
+    Column("id", BigInteger, sa.Identity(), primary_key=True),
     _cluster(),
     Column("partition", Integer, nullable=False),
-    Column("day", Date),
-    Column("kind", SmallInteger, nullable=False),
-    Column("type", SmallInteger, nullable=False),
-    Column("tier", SmallInteger),
-    Column("count", BigInteger, nullable=False),
-    sa.UniqueConstraint("cluster", "partition", "day", "kind", "type", "tier", postgresql_nulls_not_distinct=True),
+    Column("aggregate", TEXT, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("subjects", ARRAY(TEXT), nullable=False),
+    Column("cells", ARRAY(DOUBLE_PRECISION), nullable=False),
+    sa.Index("totals_lookup", "cluster", "aggregate"),
 )
 
 progress = sa.Table(

@@ -1,6 +1,7 @@
 """The one transaction that stores a run of frames: its offset, rows, totals, alerts and outgoing messages."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -19,6 +20,7 @@ from storage.database import Database
 from storage.ownership import Claim, Fenced
 from storage.rows import Batch, shaped
 from storage.tables import SCHEMA
+from storage.totals import QUICK_COMPRESSION, Merger
 
 
 class Writer:
@@ -29,6 +31,7 @@ class Writer:
         self._claim = claim
         self._connection: Connection | None = None
         self._known_days: set[tuple[sa.Table, int, date]] = set()
+        self._mergers: dict[int, Merger] = defaultdict(Merger)
 
     def commit(self, offsets: range, batch: Batch) -> None:
         """Returns once the batch and the offset after it are committed together. Waits while the server is down.
@@ -46,7 +49,7 @@ class Writer:
     def _attempt(self, offsets: range, batch: Batch) -> None:
         try:
             self._add_days(batch)
-            self._connection = self._connection or self._database.connect_for_arrow()
+            self._connection = self._connection or self._connect()
             with self._connection.cursor() as cursor:
                 if self._advance(cursor, offsets) and _hold_cluster(cursor, batch):
                     self._write(cursor, batch)
@@ -57,6 +60,13 @@ class Writer:
                 raise
             self._known_days.clear()  # a late record is for a day that retention has dropped
             self._attempt(offsets, batch)
+
+    def _connect(self) -> Connection:
+        connection = self._database.connect_for_arrow()
+        with connection.cursor() as cursor:
+            cursor.execute(QUICK_COMPRESSION)
+            cursor.fetchall()
+        return connection
 
     def _advance(self, cursor: Cursor, offsets: range) -> bool:
         """The fence. Returns False if an earlier attempt committed, although its answer never came."""
@@ -82,8 +92,9 @@ class Writer:
         if batch.cluster is None:
             return
         here: dict[str, Any] = {"cluster": batch.cluster.name, "partition": partition}
-        for table, totals in batch.totals.items():
-            _upsert(cursor, table, [here | row for row in totals.to_pylist()], add=True)
+        if batch.totals:
+            merger = self._mergers[batch.cluster.id]
+            _copy(cursor, tables.totals, merger.rows_to_store(cursor, batch.cluster.name, partition, batch.totals))
         if batch.riskiest is not None:
             cursor.executemany(
                 f"DELETE FROM {SCHEMA}.riskiest WHERE cluster = $1 AND partition = $2", [tuple(here.values())]
@@ -115,16 +126,16 @@ def _copy(cursor: Cursor, table: sa.Table, rows: pa.Table) -> None:
     cursor.adbc_ingest(table.name, rows.combine_chunks(), mode="append", db_schema_name=SCHEMA)
 
 
-def _upsert(cursor: Cursor, table: sa.Table, rows: Sequence[dict[str, Any]], add: bool = False) -> None:
-    """Inserts a few rows in one round trip. Where the key is taken, the other values replace or add to the old."""
+def _upsert(cursor: Cursor, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Inserts a few rows in one round trip. Where the key is taken, the other values replace the old."""
     if not rows:
         return
     unique = next((c for c in table.constraints if isinstance(c, sa.UniqueConstraint)), table.primary_key)
     key = ", ".join(f'"{column.name}"' for column in unique.columns)
     values = [f'"{name}"' for name in table.c.keys() if name not in unique.columns]  # noqa: SIM118
-    changes = ", ".join(f"{name} = excluded.{name}" + (f" + stored.{name}" if add else "") for name in values)
+    changes = ", ".join(f"{name} = excluded.{name}" for name in values)
     cursor.executemany(
-        f"INSERT INTO {table} AS stored SELECT * FROM json_populate_recordset(NULL::{table}, $1::json) "
+        f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::json) "
         f"ON CONFLICT ({key}) DO UPDATE SET {changes}",
         [(json.dumps(rows, default=str),)],
     )

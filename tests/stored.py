@@ -8,7 +8,7 @@ from storage import clusters, ownership
 from storage.migrate import migrate
 from storage.rows import Batch, rows_of
 from storage.writer import Writer
-from streams.aggregates import totals
+from streams.aggregates import Memory, observe, totals
 
 
 def store(database, story, name="prod", model=None, frame_rows=10_000):
@@ -21,8 +21,10 @@ def store(database, story, name="prod", model=None, frame_rows=10_000):
     frames = [records.slice(first, frame_rows) for first in range(0, len(records), frame_rows)]
     played = list(replay.run(frames))
     progress = {"through": len(records), "clock_us": story.now_us, "live_tasks": 0}
+    memory = Memory()
     with closing(Writer(database, claim)) as writer:
         for offset, results in enumerate(played, claim.next_offset):
-            batch = Batch(cluster, rows_of(results, name, 1 if model else None), totals(results), progress=progress)
+            added = totals(observe(memory, results.records, 0, Policy()))
+            batch = Batch(cluster, rows_of(results, name, 1 if model else None), added, progress=progress)
             writer.commit(range(offset, offset + 1), batch)
     return played

@@ -7,10 +7,23 @@ from psycopg import sql
 
 from records.errors import ForeshockError
 from storage.tables import SCHEMA, installed_views
-from storage.views import inputs, operations, outcomes
+from storage.views import (
+    durations,
+    failures,
+    inputs,
+    killers,
+    machines,
+    operations,
+    outcomes,
+    resources,
+    waste,
+    workload,
+)
 from storage.views.definition import View
 
 VIEWS = [*outcomes.VIEWS, *inputs.VIEWS, *operations.VIEWS]
+VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS]
+VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS]
 
 
 def install(connection: sa.Connection) -> None:

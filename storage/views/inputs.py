@@ -5,7 +5,7 @@ from dataclasses import replace
 from records.codes import Kind
 from records.schema import AFTER_TRACE_US, FIELDS, MEASURES, RECORD, to_datetime
 from storage.tables import RECORD_TABLES
-from storage.views.definition import Column, Select, View, cluster, fields, named
+from storage.views.definition import Column, Select, View, cluster, fields
 
 AFTER_TRACE = f"'{to_datetime(AFTER_TRACE_US)}'"
 EVENT_KINDS = (Kind.TASK, Kind.JOB, Kind.MACHINE, Kind.ATTRIBUTE)
@@ -52,27 +52,10 @@ EVENT_USAGE = View(
     ],
 )
 
-EVENT_COUNTS = View(
-    "event_counts",
-    "One row per day, scope, type and tier: how many events there were.",
-    [
-        Select(
-            [
-                cluster("c"),
-                Column("day", "c.day", "The UTC day; null for events from before or after the trace."),
-                Column("scope", named("c.kind", Kind), "job or task."),
-                *fields("c", ["type", "tier"]),
-                Column("count", "sum(c.count)::bigint", "How many events."),
-            ],
-            "event_counts c GROUP BY c.cluster, c.day, c.kind, c.type, c.tier",
-        )
-    ],
-)
-
 REJECTS = View(
     "rejects",
     "One row per record that could not be used.",
     [Select([cluster("r"), *fields("r", FIELDS[Kind.REJECT])], "rejects r")],
 )
 
-VIEWS = [EVENTS, USAGE, EVENT_USAGE, EVENT_COUNTS, REJECTS]
+VIEWS = [EVENTS, USAGE, EVENT_USAGE, REJECTS]

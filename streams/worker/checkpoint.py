@@ -11,10 +11,12 @@ import pyarrow as pa
 from numpy.lib.format import read_array, write_array
 
 from records.errors import ForeshockError
+from streams.aggregates import Memory
 from streams.state import State
 
 VERSION = 1
 CHUNK_BYTES = 512 << 10
+_MEMORY = "aggregates."
 
 
 @dataclass
@@ -24,10 +26,19 @@ class ClusterState:
     through: int = 0
     clock_us: int = 0
     state: State = field(default_factory=State)
+    memory: Memory = field(default_factory=Memory)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.state.arrays() | {_MEMORY + name: array for name, array in self.memory.arrays().items()}
+
+    @classmethod
+    def from_arrays(cls, through: int, clock_us: int, arrays: dict[str, np.ndarray]) -> "ClusterState":
+        own = {name.removeprefix(_MEMORY): array for name, array in arrays.items() if name.startswith(_MEMORY)}
+        return cls(through, clock_us, State.from_arrays(arrays), Memory.from_arrays(own))
 
 
 def dump(clusters: dict[int, ClusterState]) -> list[memoryview]:
-    arrays = {cluster_id: held.state.arrays() for cluster_id, held in clusters.items()}
+    arrays = {cluster_id: held.arrays() for cluster_id, held in clusters.items()}
     index = [[cluster_id, held.through, held.clock_us, [*arrays[cluster_id]]] for cluster_id, held in clusters.items()]
     sink = pa.BufferOutputStream()
     with pa.CompressedOutputStream(sink, "zstd") as stream:
@@ -45,6 +56,6 @@ def load(chunks: list[bytes]) -> dict[int, ClusterState]:
         if index["version"] > VERSION:
             raise ForeshockError(f"A checkpoint has version {index['version']}, and this worker reads up to {VERSION}.")
         return {
-            cluster_id: ClusterState(through, clock_us, State.from_arrays({name: read_array(stream) for name in names}))
+            cluster_id: ClusterState.from_arrays(through, clock_us, {name: read_array(stream) for name in names})
             for cluster_id, through, clock_us, names in index["clusters"]
         }

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import pyarrow as pa
@@ -116,9 +116,11 @@ class Processor:
         self.work_since_checkpoint += records.num_rows
         with _stepping:
             results = step(held.state, records, held.clock_us, model, header.policy)
+            facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
         if rebuilding:
             return Batch(None)
-        return self._batch(cluster, held, results, header.model_id, any(frame.header.flush for frame in run))
+        batch = self._batch(cluster, held, results, header.model_id, any(frame.header.flush for frame in run))
+        return replace(batch, totals=aggregates.totals(facts))
 
     def _batch(
         self, cluster: Cluster, held: ClusterState, results: Results, model_id: int | None, flush: bool
@@ -133,7 +135,7 @@ class Processor:
         if flush or time.monotonic() - self._ranked_s.get(cluster.id, 0) >= RISKIEST_EVERY_S:
             ranking, self._ranked_s[cluster.id] = riskiest(held.state, RISKIEST_COUNT), time.monotonic()
         progress = {"through": held.through, "clock_us": held.clock_us, "live_tasks": held.state.live_tasks}
-        return Batch(cluster, rows, aggregates.totals(results), ranking, alerts, messages, progress)
+        return Batch(cluster, rows, {}, ranking, alerts, messages, progress)
 
     def _rejection(self, message: Message, error: BrokenFrame) -> Batch:
         reject = {

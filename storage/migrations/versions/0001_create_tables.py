@@ -322,19 +322,6 @@ def upgrade() -> None:
         schema=SCHEMA,
     )
     op.create_table(
-        "event_counts",
-        sa.Column("cluster", TEXT, nullable=False),
-        sa.Column("partition", sa.Integer(), nullable=False),
-        sa.Column("day", sa.Date()),
-        sa.Column("kind", sa.SmallInteger(), nullable=False),
-        sa.Column("type", sa.SmallInteger(), nullable=False),
-        sa.Column("tier", sa.SmallInteger()),
-        sa.Column("count", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(["cluster"], ["foreshock_data.clusters.name"], ondelete="CASCADE"),
-        sa.UniqueConstraint("cluster", "partition", "day", "kind", "type", "tier", postgresql_nulls_not_distinct=True),
-        schema=SCHEMA,
-    )
-    op.create_table(
         "jobs",
         sa.Column("cluster", TEXT, nullable=False),
         sa.Column("job", TEXT, nullable=False),
@@ -392,3 +379,17 @@ def upgrade() -> None:
         schema=SCHEMA,
     )
     op.create_index("riskiest_lookup", "riskiest", ["cluster", "partition"], schema=SCHEMA)
+    op.create_table(
+        "totals",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("cluster", TEXT, nullable=False),
+        sa.Column("partition", sa.Integer(), nullable=False),
+        sa.Column("aggregate", TEXT, nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("subjects", postgresql.ARRAY(TEXT), nullable=False),
+        sa.Column("cells", postgresql.ARRAY(sa.Double()), nullable=False),
+        sa.ForeignKeyConstraint(["cluster"], ["foreshock_data.clusters.name"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        schema=SCHEMA,
+    )
+    op.create_index("totals_lookup", "totals", ["cluster", "aggregate"], schema=SCHEMA)

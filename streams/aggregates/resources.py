@@ -1,0 +1,43 @@
+"""Requested and used resources over time, as changes of level: a run of a month costs two entries, like any other."""
+
+import numpy as np
+
+from records.schema import AFTER_TRACE_US, HOUR_US
+from storage.aggregate_tables import CONSUMED, FEATURES, HELD, REQUESTED, WINDOW_US
+from storage.totals import Chunk
+from streams.aggregates.facts import Facts
+from streams.aggregates.memory import SILENT_US
+from streams.aggregates.summing import summed
+
+
+def requested(facts: Facts) -> Chunk | None:
+    rows, parts = facts.rows, []
+    moved = (rows["running"] != 0) | (rows["cpu_requested"] != 0) | (rows["memory_requested"] != 0)
+    if len(chosen := (moved & (rows["time_us"] < AFTER_TRACE_US)).nonzero()[0]):
+        parts.append(_changes(rows["time_us"][chosen], {name: rows[name][chosen] for name in HELD}))
+    if len(gone := facts.abandoned):
+        released = {"running": -1.0 * ~gone["alloc_set"]}
+        for resource in ("cpu", "memory"):
+            released[f"{resource}_requested"] = -np.nan_to_num(gone[f"{resource}_request"]) * ~gone["hosted"]
+        parts.append(_changes(-((gone["last_us"] + SILENT_US) // -HOUR_US) * HOUR_US, released))
+    return summed(REQUESTED, *parts) if parts else None
+
+
+def consumed(facts: Facts) -> Chunk | None:
+    if not len(windows := facts.windows):
+        return None
+    levels = {"measured": np.ones(len(windows))}
+    for resource in ("cpu", "memory"):
+        used, request = facts.features[:, FEATURES.index(f"{resource}_avg")], windows[f"{resource}_request"]
+        known = ~np.isnan(used)
+        levels[f"{resource}_used"] = np.where(known, used, 0)
+        levels[f"{resource}_compared"] = np.where(known & (request > 0), used, 0)
+        levels[f"{resource}_granted"] = np.where(known & (request > 0), request, 0)
+    ends = _changes(windows["time_us"], {name: -level for name, level in levels.items()})
+    return summed(CONSUMED, _changes(windows["start_us"], levels), ends)
+
+
+def _changes(time_us: np.ndarray, levels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    slot = time_us // WINDOW_US
+    left_us = ((slot + 1) * WINDOW_US - time_us).astype(np.float64)
+    return {"slot": slot, **levels, **{f"{name}_us": change * left_us for name, change in levels.items()}}
