@@ -78,14 +78,15 @@ class Processor:
                 batch = self._rejection(run[0], contents[0])
             else:
                 batch = self._score(contents, rebuilding)
-            self.offset = run[-1].offset + 1
+            end = run[-1].offset + 1
             self.work_since_checkpoint += RECORDS_PER_FRAME * len(run)
             if not rebuilding:
-                self._writer.commit(range(self.stored_offset, self.offset), batch)
-                self.stored_offset = self.offset
+                self._writer.commit(range(self.stored_offset, end), batch)
+                self.stored_offset = end
                 if batch.outgoing:
                     self.relay()
                 metrics.count_stored(batch, time.time() - run[0].published_s)
+            self.offset = end
 
     def relay(self) -> None:
         outgoing.relay(self._services.database, self._services.sender, self._claim.partition)
