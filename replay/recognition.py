@@ -27,7 +27,7 @@ def recognise(path: Path, sheet: Sheet, formats: Sequence[Format]) -> list[Readi
     ]
     _, nearest, found = max(named, key=lambda entry: len(entry[2]))
     most_names = max((count for count, _ in fits), default=-1)
-    if len(found) > max(most_names, 1):
+    if len(found) > (max(most_names, 1) if fits else len(sheet.names) / 2):
         lacking = ", ".join(column.name for column in nearest.columns if column.required and column.field not in found)
         raise UnreadableError(f"looks like {nearest.name}, but has no column for {lacking}")
     if not fits:
