@@ -30,6 +30,23 @@ def drop(cluster: Annotated[str, typer.Argument(metavar="CLUSTER", help="The clu
 
 
 @db.command()
+def analyst(name: Annotated[str, typer.Argument(metavar="NAME", help="The login's name.")]) -> None:
+    """Create a login that can only read the views, or renew its password, and print its URL."""
+    from urllib.parse import quote
+
+    from foreshock import settings
+    from foreshock.connections import open_store
+    from storage.analysts import add_analyst
+
+    with open_store(settings.load()) as database:
+        password = add_analyst(database, name)
+        with database.connect() as connection:
+            typer.echo(
+                f"postgresql://{quote(name, safe='')}:{password}@{database.place}/{quote(connection.info.dbname)}"
+            )
+
+
+@db.command()
 def url() -> None:
     """Print the database's URL, password included. The local database runs while `foreshock up` does."""
     from foreshock import settings

@@ -16,6 +16,7 @@ from storage.views import (
     operations,
     outcomes,
     resources,
+    sizing,
     waste,
     workload,
 )
@@ -23,7 +24,7 @@ from storage.views.definition import View
 
 VIEWS = [*outcomes.VIEWS, *inputs.VIEWS, *operations.VIEWS]
 VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS]
-VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS]
+VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS]
 
 
 def install(connection: sa.Connection) -> None:
@@ -46,6 +47,23 @@ def install(connection: sa.Connection) -> None:
             connection.exec_driver_sql(statements, execution_options={"no_parameters": True})
             connection.execute(installed_views.delete().filter_by(name=view.name))
             connection.execute(installed_views.insert().values(name=view.name, digest=digest))
+    if any(view.name not in present for view in VIEWS):
+        grant_reading(connection, home)
+
+
+def readers_role(connection: sa.Connection) -> str:
+    """Roles belong to the whole server, so each database has one of its own."""
+    return connection.execute(sa.text("SELECT (left(current_database(), 50) || '_analysts')::name")).scalar_one()
+
+
+def grant_reading(connection: sa.Connection, schema: str) -> None:
+    """Lets the analysts' role, if there is one, read every view."""
+    role = readers_role(connection)
+    if connection.scalar(sa.text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}):
+        views = sql.SQL(", ").join(sql.Identifier(schema, view.name) for view in VIEWS)
+        grants = sql.SQL("GRANT USAGE ON SCHEMA {0} TO {1}; GRANT SELECT ON {2} TO {1}")
+        statement = grants.format(sql.Identifier(schema), sql.Identifier(role), views).as_string()
+        connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 
 def _statements(view: View, schema: str) -> str:
