@@ -92,7 +92,8 @@ class BackOff:
         named = Price(
             f"back off from {self.first_wait_s:g} s",
             f"Back-off: the wait after a failure doubles up to {LONGEST_WAIT_S} s, and the same runs come later. Those "
-            "pushed past the task's kill or the history's end count as saved. A task that finished needs all its runs.",
+            "that ended, and are pushed past the task's kill or the history's end, count as saved. A task that "
+            "finished needs all its runs.",
         )
         before = runs.groupby("life")[["outcome", "end_s"]].shift()
         doubled_s = self.first_wait_s * np.exp2((runs["failures_before"] - 1).clip(upper=60))
@@ -102,11 +103,11 @@ class BackOff:
         last = runs.groupby("life")[["outcome", "end_s"]].transform("last", skipna=False)
         until_s = last["end_s"].where(last["outcome"] == EventType.KILL, history.now_s)
         too_late = (runs["start_s"] + delay_s > until_s) & (last["outcome"] != EventType.FINISH)
+        too_late &= runs["outcome"].notna()  # a run that is still going would only have begun later
         finishes_s = delay_s[(runs["outcome"] == EventType.FINISH) & (delay_s > 0)]
         return replace(
             _without(named, history, too_late),
             tasks_affected=life[delay_s > 0].nunique(),
-            tasks_running=0,  # they are late, not given up
             tasks_delayed=len(finishes_s),
             median_delay_s=float(finishes_s.median()) if len(finishes_s) else None,
         )

@@ -103,8 +103,8 @@ def _other_effects(price: "Price") -> str:
 
 
 def _hours(hours: float) -> str:
-    return f"{hours:,.1f}" if hours >= 10 else f"{hours:.2g}"
+    return f"{hours:,.1f}" if hours >= 1 else f"{hours:.2g}"
 
 
 def _share(part: float, whole: float) -> str:
-    return f"({part / whole if whole else 0:.0%})".rjust(6)
+    return f"({part / whole if whole else 0:.1%})".rjust(8)

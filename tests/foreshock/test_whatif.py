@@ -78,8 +78,9 @@ def test_backing_off_thins_a_loop_and_delays_a_finish(database):
     story = Story().crash(10, "loop", seconds=36).event(EventType.KILL)  # at 370 s, so that three are left
     story.crash(5, "lucky").start().wait(5).finish()  # waits 60 + 120 + 240 + 300 + 300 s in place of 5 s
     story.crash(1, "slow").wait(100).start().wait(5).finish()  # it waited long enough
+    story.crash(1, "service").start()  # it is late, but nothing is saved
     found = price(database, story, BackOff(60))
-    assert (found.tasks_affected, found.schedulings_saved, found.cpu_hours_saved) == (2, 7, approx(7 * 0.02))
+    assert (found.tasks_affected, found.schedulings_saved, found.cpu_hours_saved) == (3, 7, approx(7 * 0.02))
     assert (found.tasks_lost, found.tasks_delayed, found.median_delay_s) == (0, 1, approx(1015))
 
 
