@@ -1,18 +1,73 @@
 """Says how long a task that is growing towards its memory limit has left."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from models.forecast import Forecast
 from models.scaling import MEMORY_AVG, MEMORY_PEAK
 
-DUE_WINDOWS = 12
+
+class Trend(NamedTuple):
+    """A straight line through the latest windows, and what it takes to believe it."""
+
+    windows: int
+    least_fit: float
+    """The share of memory's variance that the line must explain."""
+    least_rise: float
+    """How far the line must have risen, as a share of the limit."""
+    due_windows: float
+    """The most time left that is announced. Further off, a leak cannot be told from a warm-up."""
+
+
+TRENDS = (Trend(4, 0.93, 0.5, 5.5), Trend(7, 0.97, 0.15, 5.5), Trend(10, 0.6, 0.04, 8))
+"""The shorter the evidence, the clearer it must be."""
+
+LEAST_SHARE = 0.6
+"""Below this share of the limit, the bound on peak memory rules out exhaustion."""
+
+LEAST_PACE = 0.9
+"""Growth in the last two windows, over the line's. Less is a warm-up that is levelling off."""
+
+RECENT_WINDOWS = 3
 
 
 def windows_left(history: np.ndarray, forecast: Forecast, limit: np.ndarray) -> np.ndarray:
-    """Returns the windows until memory reaches `limit`, or +inf for a task that is not growing towards it."""
-    growth = np.diff(history[:, -6:, MEMORY_AVG], axis=1)
-    room = limit - history[:, -1, MEMORY_PEAK]
+    """Returns the windows until peak memory reaches `limit`, or +inf unless it is growing and soon due.
+
+    `history` holds the current run's windows only. A limit of 0 or NaN is no limit.
+    """
+    left = np.full(len(history), np.inf, np.float32)
+    rows = np.flatnonzero((limit > 0) & (forecast.memory_bound >= LEAST_SHARE * limit))
+    average, peak = history[rows, :, MEMORY_AVG], history[rows, :, MEMORY_PEAK]
     with np.errstate(all="ignore"):
-        left = room / growth.mean(axis=1)
-    due = (growth > 0).all(axis=1) & (room > 0) & (left <= DUE_WINDOWS) & (forecast.memory_bound > 0)
-    return np.where(due, left, np.inf).astype(np.float32)
+        average, peak = np.where(np.isnan(average), peak, average), np.fmax(average, peak)
+        # One row a window: sums then run in the same order for a task whatever its batch.
+        left[rows] = _extrapolate(*(np.ascontiguousarray(values.T, float) / limit[rows] for values in (average, peak)))
+    return left
+
+
+def _extrapolate(average: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """Takes (windows, tasks) shares of the limit. Growth is read from the average, which spikes hardly move."""
+    usual_peak = average[-1] * np.fmin.reduce(peak[-RECENT_WINDOWS:] / average[-RECENT_WINDOWS:])
+    room = np.maximum(1 - usual_peak, 0)
+    pace = (average[-1] - average[-RECENT_WINDOWS]) / (RECENT_WINDOWS - 1)
+    # A task that was already over its limit, and lives, is not held to it.
+    climbing = (average[-1] >= np.fmax.reduce(average)) & (average[-2] < 1) & (usual_peak >= LEAST_SHARE)
+    left = np.full(len(room), np.inf)
+    for trend in TRENDS:
+        slope, fit = _line(average[-trend.windows :])
+        believed = (fit >= trend.least_fit) & (slope * (trend.windows - 1) >= trend.least_rise)
+        estimate = room / slope
+        due = climbing & believed & (pace >= LEAST_PACE * slope) & (estimate <= trend.due_windows)
+        left = np.where(due, np.minimum(left, estimate), left)
+    return left
+
+
+def _line(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each column's least-squares slope and R², which are NaN if a value is missing."""
+    times = np.arange(len(values)) - (len(values) - 1) / 2
+    centred = values - sum(values) / len(values)
+    covariance = sum(times[:, None] * centred)
+    slope = covariance / sum(times**2)
+    return slope, slope * covariance / sum(centred**2)
