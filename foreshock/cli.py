@@ -8,7 +8,22 @@ from typing import Annotated
 
 import typer
 
-from foreshock.commands import alerts, db, export, fetch, models, replay, run, simulate, sql, train, up, whatif, worker
+from foreshock.commands import (
+    alerts,
+    db,
+    export,
+    fetch,
+    intake,
+    models,
+    replay,
+    run,
+    simulate,
+    sql,
+    train,
+    up,
+    whatif,
+    worker,
+)
 from records.errors import ForeshockError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +33,7 @@ COMMANDS = [
     up.up,
     replay.replay,
     worker.worker,
+    intake.intake,
     alerts.alerts,
     sql.sql,
     simulate.simulate,

@@ -35,6 +35,9 @@ class Settings(BaseSettings):
         None, ge=1, le=9, description="Replicas of each topic. By default 3, or as many as there are brokers."
     )
     frame_rows: int = Field(16_384, ge=1, le=65_536, description="The most records in one Kafka message.")
+    lateness_s: float = Field(
+        1.0, ge=0, le=600, description="Seconds for which intake holds a record, in case earlier ones are on their way."
+    )
     learn: bool = Field(True, description="Whether models are refitted as the stream runs.")
     retention_days: int | None = Field(
         None, ge=1, le=36_500, description="Days of task events, usage and predictions to keep. By default, all."

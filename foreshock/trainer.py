@@ -1,6 +1,7 @@
 """Decides which model scores a cluster at each event time, refitting at the boundaries."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from models.file import Model
 from models.learning import EXAMPLE_LIMITS, next_boundary, refit
@@ -64,18 +65,26 @@ class Trainer:
         return due_us
 
     def refit_at(self, boundary_us: int) -> None:
-        """Learns from what is stored up to the boundary. While a model is pinned, nothing is fitted."""
+        self._decide(self.fit(boundary_us))
+
+    def fit(self, boundary_us: int) -> Decision:
+        """Learns from what is stored up to the boundary, and decides nothing yet. While pinned, nothing is fitted."""
         examples = learning.labelled_examples(self._database, self._cluster, EXAMPLE_LIMITS, boundary_us)
         model_id = self._latest(boundary_us).model_id
         file = model_id and learning.model_file(self._database, model_id)
         if (pinned := self._pinned()) or not file:
-            self._decide(Decision(boundary_us, pinned, "pinned"))
-            return
+            return Decision(boundary_us, pinned, "pinned")
         outcome = refit(Model.from_bytes(file), examples, boundary_us)
         if outcome.model:
-            self._decide(Decision(boundary_us, self._store(outcome.model), "promoted", outcome.report))
-        else:
-            self._decide(Decision(boundary_us, model_id, "kept", outcome.report))
+            return Decision(boundary_us, self._store(outcome.model), "promoted", outcome.report)
+        return Decision(boundary_us, model_id, "kept", outcome.report)
+
+    def current_live(self, clock_us: int, fitted: Decision | None) -> int | None:
+        """Like `current`, where no time is ever played again. What was `fitted` meanwhile takes over from now."""
+        self._history = learning.history(self._database, self._cluster)  # another intake may have had a turn
+        if fitted and self._history[-1].from_us < fitted.from_us:
+            self._decide(replace(fitted, from_us=max(clock_us, fitted.from_us)))
+        return self.current(max(clock_us, self._history[-1].from_us + 1))
 
     def _latest(self, time_us: int) -> Decision:
         return next(decision for decision in reversed(self._history) if decision.from_us <= time_us)

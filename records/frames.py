@@ -52,17 +52,22 @@ class Frame:
 
 def encode(frame: Frame, max_rows: int) -> Iterator[bytes]:
     """Yields the frame as one message, or as several if it has more than `max_rows` or is too big for Kafka."""
+    return (message for _, message in split(frame, max_rows))
+
+
+def split(frame: Frame, max_rows: int) -> Iterator[tuple[Frame, bytes]]:
+    """Like `encode`, with the part of the frame that each message holds."""
     records = frame.records
     if records.num_rows <= 1 or (records.num_rows <= max_rows and records.nbytes < MAX_UNPACKED_BYTES // 2):
         message = _pack(frame)
         if len(message) <= MAX_MESSAGE_BYTES or records.num_rows <= 1:
-            yield message
+            yield frame, message
             return
     first, second = records[: records.num_rows // 2], records[records.num_rows // 2 :]
     latest_us = pc.max(first["time_us"].filter(moves_clock(first))).as_py() or 0
     midway = {"through": second["seq"][0].as_py(), "clock_us": min(latest_us, frame.header.clock_us), "flush": False}
-    yield from encode(Frame(frame.header.model_copy(update=midway), first), max_rows)
-    yield from encode(Frame(frame.header, second), max_rows)
+    yield from split(Frame(frame.header.model_copy(update=midway), first), max_rows)
+    yield from split(Frame(frame.header, second), max_rows)
 
 
 def _pack(frame: Frame) -> bytes:

@@ -18,8 +18,8 @@ from replay.merging import merge, resized
 from replay.sorting import sort
 from replay.spool import Spool
 
-_LANES = (Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
-_JOB_ENDS, _REJECTS = 5, 6
+LANES = (Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
+JOB_ENDS, _REJECTS = 5, 6
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Ordered:
         """Yields the rejects, then the records in order. All tables have the same columns. May be called again."""
         filled = {"kind", *(name for spool in self._spools.values() for name in spool.schema.names)}
         schema = pa.schema([field for field in RECORD if field.name in filled])
-        lanes = {lane: _with_kind(spool, _LANES[lane]) for lane, spool in sorted(self._spools.items())}
+        lanes = {lane: _with_kind(spool, LANES[lane]) for lane, spool in sorted(self._spools.items())}
         rejects = lanes.pop(_REJECTS, iter(()))
         for tables in (rejects, merge(list(lanes.values()), "time_us")):
             for table in resized(tables, self._batch_rows):
@@ -66,17 +66,17 @@ def order(
     for lane, spool in spools.items():
         settled = spool.in_time_order and not repeats and (in_order or "type" not in spool.schema.names)
         if lane != _REJECTS and not settled:
-            spools[lane] = sort(spool, _LANES[lane], repeats)
-    first_us, last_us = _clock_span([spool for lane, spool in spools.items() if _LANES[lane] in CLOCK_KINDS])
+            spools[lane] = sort(spool, LANES[lane], repeats)
+    first_us, last_us = _clock_span([spool for lane, spool in spools.items() if LANES[lane] in CLOCK_KINDS])
     rejected = spools[_REJECTS].rows if _REJECTS in spools else 0
     return Ordered(sum(spool.rows for spool in spools.values()), rejected, first_us, last_us, spools, batch_rows)
 
 
 def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
     if kind != Kind.JOB:
-        return [(_LANES.index(kind), records)]
+        return [(LANES.index(kind), records)]
     ends = pc.is_in(records["type"], pa.array(ENDS, pa.int8()))
-    return [(_LANES.index(kind), records.filter(pc.invert(ends))), (_JOB_ENDS, records.filter(ends))]
+    return [(LANES.index(kind), records.filter(pc.invert(ends))), (JOB_ENDS, records.filter(ends))]
 
 
 def _clock_span(spools: list[Spool]) -> tuple[int | None, int | None]:

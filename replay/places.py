@@ -18,8 +18,8 @@ REPEAT = -1
 
 _TIES_AT_A_TIME = 100_000
 _IDENTITY = ["time_us", "start_us", "type", "job", "task", "machine"]
-_TYPES_IN_ORDER = (*PHASES, EventType.REMOVE, EventType.ADD, EventType.UPDATE)
-_PHASE = f"list_position({[int(event) for event in _TYPES_IN_ORDER]}::TINYINT[], type)"
+TYPES_IN_ORDER = (*PHASES, EventType.REMOVE, EventType.ADD, EventType.UPDATE)
+_PHASE = f"list_position({[int(event) for event in TYPES_IN_ORDER]}::TINYINT[], type)"
 
 _REPEATS = f"""
 INSERT INTO places SELECT ordinal, {REPEAT} FROM records
@@ -45,7 +45,7 @@ ORDER BY task, time_us, {_PHASE}, ordinal
 
 
 def usual_places(types: pa.Array) -> np.ndarray:
-    return pc.index_in(types, pa.array(_TYPES_IN_ORDER, pa.int8())).fill_null(0).to_numpy().astype(np.int64)
+    return pc.index_in(types, pa.array(TYPES_IN_ORDER, pa.int8())).fill_null(0).to_numpy().astype(np.int64)
 
 
 def find_places(duck: duckdb.DuckDBPyConnection, spool: Spool, drop_repeats: bool, order_ties: bool) -> None:

@@ -12,7 +12,7 @@ def up(
     workers: Annotated[int, typer.Option(min=1, max=128, help="Workers to start.")] = 1,
     partitions: options.Partitions = None,
 ) -> None:
-    """Keep Kafka, PostgreSQL and workers running until interrupted, and say how to connect."""
+    """Keep Kafka, PostgreSQL, workers and intake running until interrupted, and say how to connect."""
     from foreshock import settings
     from foreshock.crew import Crew
     from foreshock.deployment import deploy
@@ -21,6 +21,7 @@ def up(
     configured = settings.load(partitions=partitions)
     with deploy(configured) as deployment, Crew(configured, log_level="info") as crew:
         crew.start(WORKER, workers)
+        crew.start("intake")
         topics = deployment.broker.topics
         typer.echo(
             f"Foreshock is up. Ctrl-C stops it.\n"

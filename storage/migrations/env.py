@@ -2,6 +2,7 @@
 
 from alembic import context
 
+from storage import intake_tables  # noqa: F401 - importing adds them to the metadata
 from storage.tables import SCHEMA, metadata
 
 context.configure(

@@ -64,4 +64,21 @@ GAPS = View(
     ],
 )
 
-VIEWS = [CLUSTERS, MODEL_HISTORY, GAPS]
+INTAKE = View(
+    "intake_counts",
+    "One row per live cluster, with what intake has made of its messages.",
+    [
+        Select(
+            [
+                Column("cluster", "c.name", "The cluster's name."),
+                Column("records", "s.next_seq - s.rejects", "Records passed on, late ones included."),
+                Column("late", "s.late", "Records that came after the allowance for lateness."),
+                Column("repeats", "s.repeats", "Records dropped because they had come before."),
+                Column("rejects", "s.rejects", "Messages that could not be used."),
+            ],
+            "intake_streams s JOIN clusters c ON c.id = s.cluster_id",
+        )
+    ],
+)
+
+VIEWS = [CLUSTERS, INTAKE, MODEL_HISTORY, GAPS]

@@ -58,6 +58,31 @@ def upgrade() -> None:
         schema=SCHEMA,
     )
     op.create_table(
+        "intake_lease",
+        sa.Column("topic", TEXT, nullable=False),
+        sa.Column("epoch", sa.BigInteger(), nullable=False),
+        sa.Column("commits", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("topic"),
+        schema=SCHEMA,
+    )
+    op.create_table(
+        "intake_positions",
+        sa.Column("partition", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("topic_id", TEXT, nullable=False),
+        sa.Column("next_offset", sa.BigInteger(), nullable=False),
+        sa.Column("waiting", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("partition"),
+        schema=SCHEMA,
+    )
+    op.create_table(
+        "intake_seen",
+        sa.Column("block", sa.BigInteger(), nullable=False),
+        sa.Column("digests", sa.LargeBinary(), nullable=False),
+        schema=SCHEMA,
+    )
+    op.create_index(op.f("ix_foreshock_data_intake_seen_block"), "intake_seen", ["block"], schema=SCHEMA)
+    op.create_table(
         "job_events",
         sa.Column("seq", sa.BigInteger()),
         sa.Column("time", sa.DateTime(timezone=True)),
@@ -319,6 +344,31 @@ def upgrade() -> None:
         sa.Column("report", postgresql.JSONB(astext_type=sa.Text())),
         sa.ForeignKeyConstraint(["cluster"], ["foreshock_data.clusters.name"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("cluster", "from_us"),
+        schema=SCHEMA,
+    )
+    op.create_table(
+        "intake_journal",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("cluster_id", sa.BigInteger(), nullable=False),
+        sa.Column("records", sa.Integer(), nullable=False),
+        sa.Column("through", sa.BigInteger(), nullable=False),
+        sa.Column("clock_us", sa.BigInteger(), nullable=False),
+        sa.Column("frame", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_id"], ["foreshock_data.clusters.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        schema=SCHEMA,
+    )
+    op.create_table(
+        "intake_streams",
+        sa.Column("cluster_id", sa.BigInteger(), nullable=False),
+        sa.Column("next_seq", sa.BigInteger(), nullable=False),
+        sa.Column("clock_us", sa.BigInteger(), nullable=False),
+        sa.Column("latest_us", sa.BigInteger(), nullable=False),
+        sa.Column("late", sa.BigInteger(), nullable=False),
+        sa.Column("repeats", sa.BigInteger(), nullable=False),
+        sa.Column("rejects", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_id"], ["foreshock_data.clusters.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("cluster_id"),
         schema=SCHEMA,
     )
     op.create_table(

@@ -1,0 +1,1 @@
+"""From anyone's JSON records on a Kafka topic to ordered, numbered frames."""

@@ -1,0 +1,198 @@
+"""Turns a batch of JSON messages into a table of records, with a reject in place of each that cannot be used.
+
+msgspec parses and checks each message. `map` drives it and gathers the columns, so the loops run in C.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from records import public
+from records.codes import EventType, Kind, Tier
+from records.frames import MAX_ID_BYTES
+from records.public import EARLIEST_S, MAX_RECORD_BYTES
+from records.schema import DAY_US, RECORD, SECOND_US, column, concat
+
+HEARTBEAT = -1
+"""The `kind` of a heartbeat, which never leaves intake."""
+
+MOST_AHEAD_S = 300
+LONGEST_WINDOW_US = 366 * DAY_US
+RAW_BYTES = 400
+
+_KINDS = {
+    public.TaskEvent: Kind.TASK,
+    public.JobEvent: Kind.JOB,
+    public.Usage: Kind.USAGE,
+    public.MachineEvent: Kind.MACHINE,
+    public.Heartbeat: HEARTBEAT,
+}
+_CODES = {"type": EventType, "tier": Tier}
+_CODE_NAMES = {field: pa.array([code.name.lower() for code in codes]) for field, codes in _CODES.items()}
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+class _Addressed(msgspec.Struct):
+    cluster: public.ClusterName = public.DEFAULT_CLUSTER
+
+
+class _Refusal(msgspec.Struct, gc=False):
+    reason: str
+    cluster: str | None
+
+
+_parse = msgspec.json.Decoder(public.PublicRecord).decode
+_parse_address = msgspec.json.Decoder(_Addressed).decode
+_canonical = msgspec.msgpack.Encoder().encode
+
+
+def decode(messages: list[bytes | None], now_s: float) -> pa.Table:
+    """Returns one row for each message, in no particular order. It never raises for what a message holds.
+
+    Beside a record's fields there are `row` (the message's index), `cluster` (null if it cannot be told), `digest`
+    (the same for messages with the same values), `size`, and `head` (the message's first bytes).
+    """
+    raw = pa.array(messages, pa.large_binary())
+    sizes = pc.binary_length(raw).fill_null(0).to_numpy()
+    parsed = np.empty(len(messages), object)
+    readable = (sizes > 0) & (sizes <= MAX_RECORD_BYTES)
+    for row in np.flatnonzero(~readable):
+        too_big = f"it has {sizes[row]:,} bytes, over the limit of {MAX_RECORD_BYTES:,}"
+        parsed[row] = _Refusal(too_big if sizes[row] else "the message is empty", None)
+    parsed[readable] = _parse_all(messages if readable.all() else raw.filter(readable).to_pylist())
+    types = np.fromiter(map(id, map(type, parsed)), np.int64, len(parsed))
+    tables = []
+    for record_type in (*_KINDS, _Refusal):
+        if len(rows := np.flatnonzero(types == id(record_type))):
+            some = parsed[rows].tolist()
+            table = _refusals(some) if record_type is _Refusal else _columns(some)
+            head = pc.binary_slice(raw.take(rows), 0, RAW_BYTES)
+            for name, values in {"row": rows, "size": sizes[rows], "head": head}.items():
+                table = table.append_column(name, pa.array(values))
+            tables.append(table if record_type is _Refusal else _checked(table, now_s))
+    return concat(tables)
+
+
+def refuse(records: pa.Table, marked: Any, reason: str) -> pa.Table:
+    """Turns the marked records into rejects, in place. Those that are rejects already keep their reason."""
+    marked = pa.array(marked)
+    if not marked.true_count:
+        return records
+    marked = pc.and_(marked.fill_null(False), pc.not_equal(column(records, "kind"), Kind.REJECT))
+    if "reason" not in records.column_names:
+        records = records.append_column("reason", column(records, "reason"))
+    for name, value in {"kind": Kind.REJECT, "time_us": 0, "reason": reason}.items():
+        values = pc.if_else(marked, pa.scalar(value, records[name].type), records[name])
+        records = records.set_column(records.column_names.index(name), name, values)
+    return records
+
+
+def _parse_all(messages: list[Any]) -> np.ndarray:
+    parsed: list[Any] = []
+    left = iter(messages)
+    while len(parsed) < len(messages):
+        try:
+            parsed += map(_parse, left)  # keeps what came before an error, and `left` carries on after it
+        except _UNREADABLE as error:
+            parsed.append(_Refusal(_explain(error), _cluster_of(messages[len(parsed)])))
+    return np.fromiter(parsed, object, len(parsed))
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    if isinstance(error, UnicodeError):
+        return "its text is not UTF-8"
+    text = str(error).replace("\0", "\\0")
+    return text if len(text) <= 200 else f"{text[:120]} ... {text[-60:]}"  # the end names the field
+
+
+def _cluster_of(message: bytes) -> str | None:
+    with suppress(*_UNREADABLE):
+        return _parse_address(message).cluster
+    return None
+
+
+def _refusals(refusals: list[_Refusal]) -> pa.Table:
+    return pa.table(
+        {
+            "kind": np.full(len(refusals), Kind.REJECT, np.int8),
+            "time_us": np.zeros(len(refusals), np.int64),
+            "digest": np.zeros(len(refusals), np.uint64),
+            "reason": [refusal.reason for refusal in refusals],
+            "cluster": pa.array([refusal.cluster for refusal in refusals], pa.string()),
+        }
+    )
+
+
+def _columns(records: list[Any]) -> pa.Table:
+    """Takes records of one type."""
+    count = len(records)
+    columns = {
+        "kind": np.full(count, _KINDS[type(records[0])], np.int8),
+        "digest": np.fromiter(map(xxh3_64_intdigest, map(_canonical, records)), np.uint64, count),
+    }
+    for name in records[0].__struct_fields__:
+        values = [*map(attrgetter(name), records)]
+        if values[0] is None and values.count(None) == count:
+            continue
+        if name in ("time", "start"):
+            columns[f"{name}_us"] = _microseconds(values)
+        elif name in _CODES:
+            columns[name] = pc.index_in(pa.array(values, pa.string()), _CODE_NAMES[name]).cast(pa.int8())
+        elif name not in RECORD.names or RECORD.field(name).type == pa.string():
+            columns[name] = _texts(values)
+        else:
+            columns[name] = pa.array(values, RECORD.field(name).type)
+    return pa.table(columns)
+
+
+def _microseconds(times: list[Any]) -> np.ndarray:
+    seconds = np.fromiter(times, object, len(times))
+    written = np.fromiter(map(id, map(type, times)), np.int64, len(times)) == id(datetime)
+    seconds[written] = [*map(datetime.timestamp, seconds[written])]
+    return np.rint(seconds.astype(np.float64) * SECOND_US).astype(np.int64)
+
+
+def _texts(values: list[Any]) -> pa.Array:
+    """Numbers become their digits, and empty text becomes null."""
+    try:
+        texts = pa.array(values, pa.string())
+    except pa.ArrowTypeError:
+        given = np.not_equal(np.fromiter(values, object, len(values)), None)  # type: ignore[call-overload]
+        texts = pa.array([*map(str, values)], pa.string(), mask=~given)
+    empty = pc.equal(texts, "")
+    return pc.if_else(empty, None, texts) if empty.true_count else texts
+
+
+def _checked(records: pa.Table, now_s: float) -> pa.Table:
+    for marked, reason in [*_faults(records, now_s)]:
+        records = refuse(records, marked, reason)
+    return records
+
+
+def _faults(records: pa.Table, now_s: float) -> Iterator[tuple[Any, str]]:
+    """What the types cannot say, or only slowly."""
+    time_us = records["time_us"].to_numpy()
+    yield time_us < EARLIEST_S * SECOND_US, "its time is before the year 2000"
+    yield time_us > (now_s + MOST_AHEAD_S) * SECOND_US, f"its time is over {MOST_AHEAD_S} s in the future"
+    if "start_us" in records.column_names:
+        start_us = records["start_us"].to_numpy()
+        yield start_us > time_us, "its start is after its time, which is the window's end"
+        yield start_us < time_us - LONGEST_WINDOW_US, "its window is over a year long"
+    for field in records.schema:
+        if field.type == pa.string():
+            texts = column(records, field.name)
+            if not np.frombuffer(texts.buffers()[2], np.uint8).all():
+                yield pc.match_substring(texts, "\0"), f"its {field.name} holds a NUL character"
+            if field.name != "reason":
+                too_long = pc.greater(pc.binary_length(texts), MAX_ID_BYTES)
+                yield too_long, f"its {field.name} is over {MAX_ID_BYTES} bytes"

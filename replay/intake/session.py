@@ -1,0 +1,124 @@
+"""Intake at work under one lease: read, hold, release, write ahead, publish.
+
+What is released when depends on the wall clock, so it cannot be worked out again after a crash. Each frame is
+therefore committed, with the offsets that it came from, before Kafka sees it, and is sent again until it is stored.
+"""
+
+import logging
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from records import frames
+from records.admin import Admin
+from records.sender import Sender
+from replay.intake import metrics
+from replay.intake.decoding import decode
+from replay.intake.instants import Sorter
+from replay.intake.reader import Messages, Reader, survey
+from replay.intake.repeats import Repeats
+from replay.intake.roster import Roster
+from replay.intake.stream import Setup, Stream
+from replay.playback import MOST_AHEAD
+from storage import intake
+from storage.intake import Commit, Entry, Lease, Position
+
+log = logging.getLogger(__name__)
+
+HELD_BYTES = 256 << 20
+"""Shared evenly by the partitions. A partition that has used up its share is not read."""
+
+RECORD_OVERHEAD_BYTES = 300
+MOST_UNSTORED_ENTRIES = 10_000
+ENTRY_ROWS = 65_536
+
+
+class Session:
+    """After any exception but Kafka's, memory is ahead of the database: close the session and open another."""
+
+    def __init__(self, setup: Setup, lease: Lease, admin: Admin, sender: Sender) -> None:
+        self._setup, self._lease, self._sender = setup, lease, sender
+        found = survey(admin, lease.topic)
+        positions = intake.resume(setup.database, lease, found.topic_id, found.spans)
+        self.roster = Roster(setup, sender)
+        self._repeats, self._sorter = Repeats(intake.digests(setup.database)), Sorter()
+        self._commits = 0
+        self._held_bytes = np.zeros(len(positions))
+        self.reader = Reader(setup.broker, admin, found.topic_id, positions)
+
+    def republish(self) -> None:
+        """Sends again what workers have not stored. They drop what they get twice."""
+        self.workers_keep_up()
+        streams = {stream.cluster.id: stream for stream in self.roster.streams.values()}
+        for frame in map(frames.decode, intake.unstored(self._setup.database)):
+            if stream := streams.get(frame.header.cluster_id):
+                stream.publish(frame)
+
+    def workers_keep_up(self) -> bool:
+        """Trims the journal, and tells whether there is room for more in it."""
+        entries, records = intake.prune(self._setup.database)
+        metrics.UNSTORED.set(records)
+        return entries < MOST_UNSTORED_ENTRIES and records < MOST_AHEAD
+
+    def turn(self) -> None:
+        """Reads for a moment, and passes on what may go. Raises `Fenced` and `TopicChanged`."""
+        messages = self.reader.read(self._full(), expecting=bool(self._held_bytes.any()))
+        if messages.values:
+            self._hold(messages)
+        waiting = [stream for stream in self.roster.streams.values() if len(stream.holding)]
+        metrics.LAG.set(self.reader.lag)
+        metrics.HELD.set(sum(len(stream.holding) for stream in waiting))
+        behind, now_s = self.reader.behind, self.reader.looked_s
+        if behind - self._full():
+            return  # the more of a backlog is in memory, the better it is merged
+        released: dict[Stream, pa.Table] = {}
+        # Other clusters may lie further on in a backlog, so the one that was sent first goes alone.
+        for stream in sorted(waiting, key=lambda stream: stream.holding.values("stamped_ms").min()):
+            if not (behind and released) and (records := stream.holding.release(now_s, behind)) is not None:
+                released[stream] = records
+                self._held_bytes -= self._weigh(records)
+        if released:
+            self._pass_on(released, now_s)
+
+    def _full(self) -> set[int]:
+        return set(np.flatnonzero(self._held_bytes >= HELD_BYTES / len(self._held_bytes)).tolist())
+
+    def _weigh(self, records: pa.Table) -> np.ndarray:
+        sizes = records["size"].to_numpy() + RECORD_OVERHEAD_BYTES
+        return np.bincount(records["partition"].to_numpy(), sizes, len(self._held_bytes))
+
+    def _hold(self, messages: Messages) -> None:
+        records = decode(messages.values, time.time())
+        rows = records["row"].to_numpy()
+        for name in ("partition", "offset", "arrived_s", "stamped_ms"):
+            records = records.append_column(name, pa.array(getattr(messages, name)[rows]))
+        self._held_bytes += self._weigh(records)
+        self.roster.hold(records)
+
+    def _pass_on(self, released: dict[Stream, pa.Table], now_s: float) -> None:
+        decided = {
+            stream: stream.frame(records, self._repeats, self._sorter, stream.holding.goes_idle(now_s))
+            for stream, records in released.items()
+        }
+        pieces = [(stream, piece) for stream, frame in decided.items() for piece in frames.split(frame, ENTRY_ROWS)]
+        entries = [
+            Entry(frame.header.cluster_id, len(frame.records), frame.header.through, frame.header.clock_us, message)
+            for _, (frame, message) in pieces
+        ]
+        self._commits += 1
+        tallies = [stream.tally for stream in decided]
+        work = Commit(self._commits, self._positions(), tallies, entries, self._repeats.take_unsaved())
+        intake.commit(self._setup.database, self._lease, work)
+        for stream, (frame, _) in pieces:
+            stream.publish(frame)
+
+    def _positions(self) -> dict[int, Position]:
+        held = [stream.holding for stream in self.roster.streams.values() if len(stream.holding)]
+        partitions, offsets = (
+            np.concatenate([np.zeros(0, np.int64), *(holding.values(name) for holding in held)])
+            for name in ("partition", "offset")
+        )
+        return {
+            number: self.reader.position(number, offsets[partitions == number]) for number in self.reader.next_offsets
+        }

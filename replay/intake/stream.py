@@ -1,0 +1,99 @@
+"""One live cluster's way through intake: from released records to the frames that carry them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from records.broker import Broker
+from records.codes import Kind
+from records.frames import Frame, Header
+from records.policy import Policy
+from records.schema import FIELDS, RECORD, column, concat
+from records.sender import Sender
+from replay.intake import metrics
+from replay.intake.decoding import HEARTBEAT
+from replay.intake.holding import Holding
+from replay.intake.instants import Sorter
+from replay.intake.repeats import Repeats
+from replay.publisher import Publisher
+from replay.routing import Router
+from storage import clusters
+from storage.clusters import Cluster
+from storage.database import Database
+from storage.intake import Tally
+
+ChooseModel = Callable[[Cluster, int, int], int | None]
+"""Takes a cluster, the time at which it began and its clock. Returns at once the model for its next records."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    broker: Broker
+    database: Database
+    choose_model: ChooseModel
+    policy: Policy
+    allowance_s: float
+    partitions: int
+    frame_rows: int
+
+
+class Stream:
+    def __init__(self, setup: Setup, sender: Sender, cluster: Cluster, tally: Tally) -> None:
+        self.cluster, self.tally = cluster, tally
+        self.holding = Holding(setup.allowance_s, cluster.first_us, tally.clock_us)
+        self._setup = setup
+        self._router = Router(tally.next_seq, partial(clusters.pin_jobs, setup.database, cluster))
+        self._publisher = Publisher(setup.broker, setup.database, cluster, sender, setup.frame_rows)
+
+    def frame(self, released: pa.Table, repeats: Repeats, sorter: Sorter, flush: bool) -> Frame:
+        """Decides all that workers will see of these records, and counts them. Nothing is sent."""
+        tally, first_us, kind = self.tally, self.holding.first_us, released["kind"].to_numpy()
+        rejects = _rejects(released.filter(kind == Kind.REJECT), self._setup.broker.topics.records)
+        usable = (kind != Kind.REJECT) & (kind != HEARTBEAT)
+        time_us = released["time_us"].to_numpy()[usable]
+        # The cluster's id is mixed in, so that the same records can fill a dropped cluster's namesake.
+        new = repeats.admit(
+            released["digest"].to_numpy()[usable] ^ np.uint64(self.cluster.id), time_us <= tally.latest_us
+        )
+        usable[usable] = new
+        fields = [name for name in released.column_names if name in RECORD.names]
+        records = released.select([*fields, "partition", "offset"]).filter(usable)
+        records = sorter.sort(records, self.cluster.id).select(fields)
+        model_id = first_us and self._setup.choose_model(self.cluster, first_us, max(tally.clock_us, first_us))
+        self._count(len(records), column(records, "late").true_count, int((~new).sum()), len(rejects))
+        records = self._router.route(concat([rejects, records]))
+        tally.next_seq, tally.clock_us = self._router.next_seq, self.holding.clock_us
+        tally.latest_us = int(time_us.max(initial=tally.latest_us))
+        scoring = {"model_id": model_id, "policy": self._setup.policy, "flush": flush}
+        return Frame(
+            Header(cluster_id=self.cluster.id, through=tally.next_seq, clock_us=tally.clock_us, **scoring), records
+        )
+
+    def publish(self, frame: Frame) -> None:
+        """Queues a frame that is in the journal."""
+        header, publisher = frame.header, self._publisher
+        publisher.through, publisher.clock_us = header.through, header.clock_us
+        publisher.publish(frame.records, header.model_id, header.policy, header.flush)
+
+    def _count(self, records: int, late: int, repeats: int, rejects: int) -> None:
+        self.tally.late += late
+        self.tally.repeats += repeats
+        self.tally.rejects += rejects
+        counts = {metrics.RECORDS: records, metrics.LATE: late, metrics.REPEATS: repeats, metrics.REJECTS: rejects}
+        for counter, count in counts.items():
+            counter.labels(self.cluster.name).inc(count)
+
+
+def _rejects(refused: pa.Table, topic: str) -> pa.Table:
+    refused = refused.sort_by([("partition", "ascending"), ("offset", "ascending")])
+    raw = [
+        (head and head.decode(errors="backslashreplace").replace("\0", "\\x00")) or None
+        for head in refused["head"].to_pylist()
+    ]
+    source = pc.binary_join_element_wise(f"{topic}[", refused["partition"].cast(pa.string()), "]", "")
+    columns = [refused["kind"], refused["time_us"], source, refused["offset"], column(refused, "reason"), raw]
+    return pa.table(columns, pa.schema(RECORD.field(name) for name in ("kind", "time_us", *FIELDS[Kind.REJECT])))
