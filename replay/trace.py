@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -75,8 +76,18 @@ def open_trace(path: Path, format: str | None = None) -> Trace:
         TraceFile(file, _name(file, path), reading.table.name, file.stat().st_size, reading)
         for file, reading in readings.items()
     )
+    _refuse_copies(files)
     source = files[0].reading.format
     return Trace(source.name, files, (*source.notes, *notes), source.zero_us, source.timezone)
+
+
+def _refuse_copies(files: tuple[TraceFile, ...]) -> None:
+    """A file such as `part-1 (copy).csv` would double its records."""
+    sizes = Counter(file.size for file in files)
+    firsts: dict[str, TraceFile] = {}
+    for file in files:
+        if sizes[file.size] > 1 and (twin := firsts.setdefault(file.fingerprint, file)) is not file:
+            raise ForeshockError(f"{twin.path} and {file.path} have the same content: move one of them away")
 
 
 def _name(file: Path, trace: Path) -> str:

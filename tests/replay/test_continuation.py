@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from records.errors import ForeshockError
 from replay.continuation import Conflict, remainder
 from replay.trace import Selection, open_trace, read
 from storage.clusters import Cluster
@@ -70,6 +71,11 @@ def test_an_interrupted_replay_must_be_finished_first(trace):
     assert remainder(CLUSTER, ledger, 1, first, EVERYTHING).plan == ledger[0].plan
     with pytest.raises(Conflict, match="interrupted"):
         remainder(CLUSTER, ledger, 1, trace(b=[720]), EVERYTHING)
+
+
+def test_a_copy_of_a_file_in_the_same_folder_is_refused(trace):
+    with pytest.raises(ForeshockError, match="same content"):
+        trace(a=[700], copy=[700])
 
 
 def test_another_format_is_refused(trace):
