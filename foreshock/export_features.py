@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from foreshock.offline import Replay
 from models import features
 from models.file import Model
+from models.forecast import Forecast, Forecaster
 from models.risk import RiskModel
 from records.codes import ENDS, FAILURES, EventType, Kind
 from records.schema import AFTER_TRACE_US
@@ -49,13 +50,20 @@ class _Witness(RiskModel):
         return shown[np.rint(risk / _ROW_RISK).astype(np.int64)]
 
 
+class _NoForecast(Forecaster):
+    """No feature of a start depends on a forecast, so TensorFlow need not be loaded."""
+
+    def predict(self, history: np.ndarray) -> Forecast:
+        return Forecast(np.zeros_like(history[:, -1]), np.zeros(len(history), np.float32))
+
+
 def labelled_starts(cluster: str, records: Iterable[pa.Table], scratch: Path) -> Iterator[pa.RecordBatch]:
     """Yields rows of SCHEMA in the order of `records`. Starts wait for their ends in files under `scratch`."""
     starts_path, ends_path = scratch / "starts", scratch / "ends"
     witness, count = _Witness(), 0
     options = pa.ipc.IpcWriteOptions(compression="lz4")
     with pa.ipc.new_stream(str(starts_path), _SPOOLED, options=options) as starts, ends_path.open("wb") as ends_file:
-        for results in Replay(Model(runs=witness)).run(records):
+        for results in Replay(Model(runs=witness, forecaster=_NoForecast({}))).run(records):
             events = results.records.filter(pc.field("kind") == int(Kind.TASK))
             starts.write_table(_starts(events, witness))
             count += results.records.num_rows
