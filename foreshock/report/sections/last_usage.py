@@ -1,0 +1,118 @@
+"""What runs used in their last window, by how they ended."""
+
+import numpy as np
+import pandas as pd
+
+from foreshock.report import figures as f
+from foreshock.report.chart import Parts, Units, chart
+from foreshock.report.wording import count, difference, percent
+from storage.aggregate_tables import FEATURES
+
+NO_ENDS = "No run that failed or finished has a usage window with its memory and a limit or request."
+_RATIO = "failed, finished, failure_ratio, failure_ratio_low, failure_ratio_high"
+_NOTE = "Failed over failed and finished runs, by the run's last window, with 95% intervals."
+_POPULATIONS = {"last_window": "Last windows of runs that failed or finished", "window": "All usage windows"}
+_POPULATIONS["run"] = "Runs that failed or finished"
+
+
+def _ratios(name: str, x: pd.Series, rows: pd.DataFrame, colour: str) -> f.Trace:
+    trace = f.with_interval(f.columns(name, x, rows["failure_ratio"], colour), rows, "failure_ratio")
+    return f.hovering(trace, (f"{row.failed:,} failed, {row.finished:,} finished" for row in rows.itertuples()))
+
+
+@chart(
+    "Failure ratio by memory decile",
+    f"""
+    SELECT memory_class, {_RATIO}
+    FROM failure_by_memory WHERE cluster = {{cluster}} AND failed + finished > 0 ORDER BY memory_class
+    """,
+    NO_ENDS,
+    _NOTE,
+)
+def deciles(rows: pd.DataFrame, units: Units) -> Parts:
+    names = {n: f"{10 * n - 10}-{10 * n}%" for n in range(1, 10)} | {10: "90% and up"}
+    x = f.category_axis("Average memory over assigned memory", names.values()) | {"range": [-0.5, 9.5]}
+    yield f.figure("", [_ratios("", rows["memory_class"].map(names), rows, f.RED)], x, f.share_axis("Failure ratio"))
+
+
+@chart(
+    "Failure ratio over and within the assigned memory",
+    f"""
+    SELECT measure, exceeded, {_RATIO}
+    FROM memory_overruns WHERE cluster = {{cluster}} AND failed + finished > 0 ORDER BY measure, exceeded
+    """,
+    NO_ENDS,
+    _NOTE,
+)
+def overruns(rows: pd.DataFrame, units: Units) -> Parts:
+    rows = rows.assign(side=rows["exceeded"].map({False: "within", True: "over"}))
+    traces = [
+        _ratios(f"{side} the assigned memory", own["measure"], own, colour)
+        for side, own, colour in f.present(rows, "side", {"within": f.BLUE, "over": f.RED})
+    ]
+    yield f.figure("", traces, f.category_axis("Measure of memory", rows["measure"]), f.share_axis("Failure ratio"))
+    if len(peaks := rows[rows["measure"] == "peak"]) == 2 and peaks["failed"].any():
+        (within, within_all), (over, over_all) = ((r.failed, r.failed + r.finished) for r in peaks.itertuples())
+        yield (
+            f"Among runs that failed or finished, {over:,} of the {over_all:,} whose last peak was over their assigned "
+            f"memory failed ({percent(over / over_all)}), against {percent(within / within_all)} of the rest "
+            f"({difference(over, over_all, within, within_all)})."
+        )
+
+
+@chart(
+    "Average CPU against peak memory",
+    """
+    SELECT outcome, cpu_avg, memory_peak, runs
+    FROM (
+        SELECT *, row_number() OVER (PARTITION BY outcome ORDER BY runs DESC, cpu_from, memory_from) AS place
+        FROM usage_by_outcome WHERE cluster = {cluster} AND cpu_from > 0 AND memory_from > 0
+    ) ranked
+    WHERE place <= 150 ORDER BY outcome, place
+    """,
+    "No run that ended has a usage window with some CPU and some peak memory.",
+    "Runs by their last window. A circle stands for the runs within a factor of two, and its area for their number. "
+    "Up to 150 are shown for each outcome, and none for a usage of 0.",
+)
+def cloud(rows: pd.DataFrame, units: Units) -> Parts:
+    rows = rows.assign(size=4 + 30 * np.sqrt(rows["runs"] / rows["runs"].max()))
+    colours = {name: f.TYPES[name] for name in ("finish", "kill", "evict", "lost", "fail")}
+    traces = [
+        f.hovering(
+            f.dots(name, own["cpu_avg"], own["memory_peak"], colour, size=[*own["size"]], opacity=0.55),
+            (count(runs, "run") for runs in own["runs"]),
+        )
+        for name, own, colour in f.present(rows, "outcome", colours)
+    ]
+    x = f.log_axis(f"Average CPU ({units.cpu})", rows["cpu_avg"])
+    yield f.figure("", traces, x, f.log_axis(f"Peak memory ({units.memory})", rows["memory_peak"]), height=440)
+
+
+@chart(
+    "Correlation matrix of the features",
+    """
+    SELECT population, feature, other, observations, correlation
+    FROM feature_correlations
+    WHERE cluster = {cluster} AND population IN ('last_window', 'window', 'run') AND correlation IS NOT NULL
+    ORDER BY population, feature, other
+    """,
+    "There are no usage windows, and no runs that failed or finished, whose features vary.",
+    "Pearson's r, each pair over the rows that have both. Features that are unknown or constant are left out.",
+)
+def matrix(rows: pd.DataFrame, units: Units) -> Parts:
+    population = next(name for name in _POPULATIONS if name in {*rows["population"]})
+    grid = rows[rows["population"] == population].pivot(index="feature", columns="other", values="correlation")
+    order = [name for name in FEATURES if name in grid]
+    names = [name.replace("_", " ") for name in order]
+    heatmap = {"type": "heatmap", "x": names, "y": names, "z": grid.loc[order, order].round(3).to_numpy().tolist()}
+    scale = {"zmin": -1, "zmax": 1, "colorscale": [[0, f.BLUE], [0.5, "#f4f4f4"], [1, f.RED]], "xgap": 1, "ygap": 1}
+    labels = {
+        "texttemplate": "%{z:.2f}",
+        "textfont": {"size": 11},
+        "colorbar": {"title": {"text": "r"}, "thickness": 12},
+    }
+    x, y = f.category_axis("Feature", names), f.list_axis("Feature", names)
+    yield f.figure(_POPULATIONS[population], [heatmap | scale | labels], x, y, height=190 + 27 * len(names))
+
+
+CHARTS = [deciles, overruns, cloud, matrix]

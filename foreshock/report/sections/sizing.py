@@ -1,0 +1,98 @@
+"""Recommended requests: the slack that they free and the overruns that they risk."""
+
+import pandas as pd
+
+from foreshock.report import figures as f
+from foreshock.report.chart import Chart, Missing, Parts, Units, chart
+from foreshock.report.wording import RESOURCES, amount, capital, count, percent
+
+SHOWN = 10
+NO_USAGE = "No job has usage records and a request to compare them with."
+RISKS = {
+    "cpu": "Task time above the request",
+    "memory": "Hourly chance of a peak above the request",
+}
+
+_TOTALS = """
+    SELECT '{0}' AS resource, count(*) AS jobs, count(*) FILTER (WHERE hours < 24) AS young_jobs,
+        count(*) FILTER (WHERE {0}_freed > 0) AS shrinking, count(*) FILTER (WHERE {0}_freed < 0) AS growing,
+        sum({0}_request * task_hours) AS requested, sum({0}_recommended * task_hours) AS recommended,
+        sum({0}_used * task_hours) AS used,
+        avg({0}_overrun_risk_now) AS risk_now, avg({0}_overrun_risk) AS risk
+    FROM right_sizing WHERE cluster = {{cluster}} AND {0}_freed IS NOT NULL HAVING sum({0}_request) > 0"""
+
+
+@chart(
+    "Requested, recommended and used",
+    "\n    UNION ALL".join(_TOTALS.format(resource) for resource in RESOURCES),
+    NO_USAGE,
+    "Each job's latest request, its recommendation and its mean usage, times the hours for which its tasks were "
+    "measured in its latest week.",
+)
+def totals(rows: pd.DataFrame, units: Units) -> Parts:
+    levels = {"requested": f.BLUE, "recommended": f.GREEN, "used": f.ORANGE}
+    for _, row in rows.iterrows():
+        word, hours = RESOURCES[row.resource], row[[*levels]]
+        trace = f.bars("", levels, hours, f.BLUE, map(amount, hours)) | {"marker": {"color": [*levels.values()]}}
+        x = f.axis(f"{capital(word)} ({units.of(f'{row.resource}_hours')})")
+        yield f.figure(capital(word), [trace], x, f.list_axis("Level", levels))
+        yield _change(row, units)
+    if young := rows["young_jobs"].max():
+        yield (
+            f"{young:,} of these {count(rows['jobs'].max(), 'job')} have under 24 hours of usage, and may not have "
+            "shown their peaks. Their recommendations carry a wider margin."
+        )
+
+
+def _change(row: pd.Series, units: Units) -> str:
+    freed = row.requested - row.recommended
+    said = (
+        f"The recommended requests would {'free' if freed >= 0 else 'add'} {percent(abs(freed) / row.requested)} of "
+        f"the {RESOURCES[row.resource]} requested by {count(row.jobs, 'job')} with usage ({amount(abs(freed))} "
+        f"{units.of(f'{row.resource}_hours')}): less for {row.shrinking:,} and more for {row.growing:,}."
+    )
+    if pd.isna(row.risk):
+        return said
+    return (
+        f"{said} The estimated {RISKS[row.resource].lower()} goes from {percent(row.risk_now)} to "
+        f"{percent(row.risk)} for the average job."
+    )
+
+
+def _jobs(resource: str) -> Chart:
+    word = RESOURCES[resource]
+
+    @chart(
+        f"Jobs whose {word} request changes most",
+        f"""
+        SELECT job, hours, {resource}_request AS request, {resource}_recommended AS recommended,
+            {resource}_hours_freed AS freed, {resource}_overrun_risk_now AS risk_now, {resource}_overrun_risk AS risk
+        FROM right_sizing WHERE cluster = {{cluster}} AND {resource}_hours_freed IS NOT NULL
+        ORDER BY abs({resource}_hours_freed) DESC, job LIMIT {SHOWN}
+        """,
+        f"No job has usage records of {word} and a request to compare them with.",
+        f"Up to {SHOWN} jobs, by the {word} time that is freed or added. The view right_sizing has every job. "
+        "Risks are estimates from the job's own week.",
+    )
+    def jobs(rows: pd.DataFrame, units: Units) -> Parts:
+        names, unit = rows["job"], units.of(f"{resource}_hours")
+        changes = [f"{'frees' if freed >= 0 else 'adds'} {amount(abs(freed))} {unit}" for freed in rows["freed"]]
+        requests = [
+            f.bars("now", names, rows["request"], f.BLUE),
+            f.bars("recommended", names, rows["recommended"], f.GREEN, changes),
+        ]
+        y = f.list_axis("Job", names, longest=18)
+        yield f.figure("Request", requests, f.axis(f"{capital(word)} per task ({units.of(resource)})"), y)
+        if rows["risk"].count():
+            risks = [
+                f.bars(name, names, risk, colour, risk.map(percent, na_action="ignore"))
+                for name, risk, colour in (("now", rows["risk_now"], f.BLUE), ("recommended", rows["risk"], f.GREEN))
+            ]
+            yield f.figure("Risk of overruns", risks, f.share_axis(RISKS[resource]), y)
+        else:
+            yield Missing("The risk of overruns needs usage in at least two different hours.")
+
+    return jobs
+
+
+CHARTS = [totals, *map(_jobs, RESOURCES)]

@@ -1,0 +1,55 @@
+"""The cluster that a report is about."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import pandas as pd
+from psycopg import sql
+
+from foreshock.report.chart import Units
+from foreshock.report.snapshot import Snapshot
+from records.errors import ForeshockError
+from replay.simulator.tables import PLATFORM_NAMES
+
+_MACHINES = Units(
+    *["machines"] * 3,
+    *["machine-hours"] * 2,
+    meaning="CPU, memory and disk are in machines: 1 is all that the largest machine has.",
+)
+_ABSOLUTE = Units("cores", "bytes", "bytes", "core-hours", "byte-hours", "CPU is in cores, memory and disk in bytes.")
+_UNKNOWN = Units(*["source's units"] * 3, *["unit-hours"] * 2, meaning="Resources are in the source's own units.")
+UNITS = {"google": _MACHINES, "live": _ABSOLUTE}
+"""By the first word of a cluster's source."""
+
+_PLATFORMS = "SELECT DISTINCT platform FROM machine_platforms WHERE cluster = {}"
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    source: str
+    records: int
+    first_at: datetime | None
+    clock: datetime | None
+    simulated: bool
+
+    @property
+    def units(self) -> Units:
+        return UNITS.get(self.source.partition("-")[0], _UNKNOWN)
+
+
+def find_subject(stored: Snapshot, name: str | None) -> Subject:
+    """Without a name, takes the only cluster. Raises ForeshockError, listing those that there are."""
+    clusters = stored.rows("SELECT * FROM clusters ORDER BY cluster")
+    if clusters.empty:
+        raise ForeshockError("Nothing is stored yet. Replay a trace with `foreshock run`.")
+    chosen = clusters if name is None else clusters[clusters["cluster"] == name]
+    if len(chosen) != 1:
+        problem = "Name the cluster to report on" if name is None else f"There is no cluster named {name!r}"
+        raise ForeshockError(f"{problem}. The database holds: {', '.join(clusters['cluster'])}.")
+    (row,) = chosen.itertuples()
+    # The simulator's platforms have the same random names in every trace, whatever the cluster is called.
+    platforms = stored.rows(sql.SQL(_PLATFORMS).format(row.cluster).as_string())["platform"]
+    simulated = row.cluster == "simulated" or platforms.isin(PLATFORM_NAMES.to_pylist()).any()
+    first_at, clock = (None if pd.isna(time) else time for time in (row.first_at, row.clock))
+    return Subject(row.cluster, row.source, row.records, first_at, clock, bool(simulated))

@@ -1,0 +1,55 @@
+"""Numbers as they read in a sentence."""
+
+import math
+from collections.abc import Iterable
+
+from storage.views.sums import Z
+
+RESOURCES = {"cpu": "CPU", "memory": "memory"}
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def amount(number: float) -> str:
+    """Has three significant digits, or all those before the point."""
+    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if abs(number) >= size:
+            return f"{amount(number / size)} {word}"
+    return f"{number:,.0f}" if abs(number) >= 99.5 else f"{number:.3g}"
+
+
+def percent(share: float) -> str:
+    """Never rounds some to none, or most to all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def span(seconds: float) -> str:
+    for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.2g} s" if seconds < 99 else f"{seconds:.0f} s"
+
+
+def listing(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def difference(part: float, whole: float, other_part: float, other_whole: float) -> str:
+    """Words Agresti and Caffo's 95% interval for one share less another, and says so if it includes 0."""
+    sides = [((part + 1) / (whole + 2), whole + 2), ((other_part + 1) / (other_whole + 2), other_whole + 2)]
+    middle = sides[0][0] - sides[1][0]
+    reach = Z * math.sqrt(sum(share * (1 - share) / size for share, size in sides))
+    low, high = max(middle - reach, -1), min(middle + reach, 1)
+    doubt = ", which includes no effect" if low <= 0 <= high else ""
+    return f"95% interval of the difference {100 * low:+.1f} to {100 * high:+.1f} points{doubt}"
