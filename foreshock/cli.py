@@ -80,10 +80,21 @@ def foreshock(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as clean a stop as Ctrl-C
+    interrupts = []
+
+    def interrupt(number: int, _: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
     try:
         app(prog_name="foreshock")
-    except ForeshockError as error:
+    except Exception as error:
+        if interrupts:  # C libraries turn an interrupt into errors of their own
+            sys.exit(130)
+        if not isinstance(error, ForeshockError):
+            raise
         from foreshock.terminal import errors, printable
 
         errors.print(printable(f"Error: {error}"), style="red")

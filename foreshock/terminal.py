@@ -9,7 +9,7 @@ from rich.console import Console
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 OURS = ("foreshock", "models", "records", "replay", "storage", "streams")
-CHATTY = ("aiokafka", "asyncio", "faust", "librdkafka", "mode")
+CHATTY = ("aiokafka", "asyncio", "faust", "librdkafka", "mode", "streams.worker.faust_fixes")
 """While a service is down these log several lines a second. Our own messages say the same once."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

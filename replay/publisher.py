@@ -62,13 +62,13 @@ class Publisher:
 
     def wait_until_stored(self, through: int, report: Callable[[int], None]) -> None:
         """Returns once workers have stored every record numbered below `through`. Reports how far they are."""
-        self._sender.flush()
         stored, moved_s = -1, time.monotonic()
         while True:
             before, stored = stored, clusters.progress(self._database, self.cluster).through
             report(stored)
             if stored >= through:
                 return
+            self._sender.flush()
             if stored != before:
                 moved_s = time.monotonic()
             elif time.monotonic() - moved_s > PATIENCE_S:

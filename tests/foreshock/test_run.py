@@ -44,7 +44,7 @@ def test_every_record_is_stored_and_counted(done, trace):
     assert done.value("select count(*) from usage where cluster = 'small'") == len(usage)
     assert done.value("select count(*) from rejects where cluster = 'small'") == 0
     failures = "select sum(count) from event_counts where cluster = 'small' and scope = 'task' and type = 'fail'"
-    assert done.value(failures) == (events.type == 5).sum()
+    assert done.value(failures) == len(events[events.type == 5])
     assert (
         done.value("select count(*) from jobs where cluster = 'small'")
         == raw(trace, "collection_events").collection_id.nunique()
