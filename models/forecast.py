@@ -66,6 +66,7 @@ class Forecaster:
     def arrays(self) -> dict[str, np.ndarray]:
         return named(self.weights.copy())
 
+    @np.errstate(over="ignore")  # What overflows is clipped.
     def predict(self, history: np.ndarray) -> Forecast:
         """A row's forecast is bit-identical whatever batch it comes in."""
         following, bound = np.empty_like(history[:, 0], np.float32), np.empty(len(history), np.float32)
