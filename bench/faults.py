@@ -18,6 +18,7 @@ def main(count: int = 100, seed: int = 0) -> int:
         with Storm(new_site(), trace, SPEED, seed) as storm:
             storm.add_worker()
             storm.add_worker()
+            storm.add_intake()
             plan = [FAULTS[number % len(FAULTS)] for number in range(count)]
             storm.random.shuffle(plan)
             for number, fault in enumerate(plan, 1):

@@ -15,6 +15,7 @@ import psycopg
 from foreshock.services.kafka import local_kafka
 from foreshock.services.postgres import local_postgres
 from foreshock.services.sharing import server_pid
+from tests.faults.feed import Feed
 from tests.sites import Site, differences, new_database, until
 
 SABOTAGED = [sys.executable, str(Path(__file__).with_name("sabotaged_worker.py"))]
@@ -25,6 +26,7 @@ LONG_FREEZE_S = 18
 FAULTS = (
     *(f"{act} worker at {point}" for act in ("kill", "freeze") for point in (*POINTS, "random")),
     *("add worker", "remove worker", "kill replay", "kill Kafka", "stop Kafka", "kill PostgreSQL", "stop PostgreSQL"),
+    *("kill intake", "freeze intake"),
 )
 
 
@@ -44,11 +46,18 @@ class Storm(ExitStack):
         self.random = random.Random(seed)
         self.dealt = Counter()
         self.clusters, self.workers, self.thaws = [], [], []
-        self.replay = None
+        self.replay, self.intakes, self.feed = None, [], Feed(site, seed)
         site.run("db", "migrate", **settings)
 
     def add_worker(self):
         self.workers.append(self.enter_context(self.site.running("worker", program=SABOTAGED, **self.settings)))
+
+    def add_intake(self):
+        """The first one also starts a live cluster's records."""
+        self.intakes.append(self.enter_context(self.site.running("intake", "--no-learn", **self.settings)))
+        if not self.feed.is_alive():
+            self.feed.start()
+            self.callback(self.feed.enough.set)
 
     def deal(self, fault):
         """Waits until records are being stored, deals the fault, and replaces what it has killed."""
@@ -66,6 +75,8 @@ class Storm(ExitStack):
             case ["kill", "replay"]:
                 self.replay.kill()
                 self.replay.wait()
+            case [act, "intake"]:
+                self._hit_intake(act)
             case [act, service]:
                 self._restart(service, act)
         self.dealt[fault] += 1
@@ -78,11 +89,19 @@ class Storm(ExitStack):
         behind = """select count(*) from foreshock_data.replays r join clusters c using (cluster)
             where c.records < r.records or exists (select from foreshock_data.outbox)"""
         until(lambda: self._ask(behind) == 0, "the workers to store everything", 600)
+        if self.intakes:
+            self.feed.enough.set()
+            self.feed.join()
+            until(lambda: self.site.stored("live") >= self.feed.sent, "the live records")
+            self.feed.repeat_into("live-clean")
+            until(lambda: self.site.stored("live-clean") >= self.feed.sent, "the live records' clean copy")
         time.sleep(3)
 
     def problems(self, expected):
         """Compares with the views of a clean run, and checks that each change of each alert is on its topic."""
         found = [f"{c}: {p}" for c in self.clusters for p in differences(expected, self.site.views(c))]
+        if self.intakes:
+            found += [f"live: {p}" for p in differences(self.site.views("live-clean"), self.site.views("live"))]
         for (kind,) in self.site.rows("select distinct kind from alerts"):
             sent = {(m["data"]["id"], m["data"]["change"]) for m in self.site.messages(f"alerts.{kind}")}
             for alert, resolved in self.site.rows("select id, resolved_at from alerts where kind = %s", kind):
@@ -91,14 +110,14 @@ class Storm(ExitStack):
         return found + [f"gap: {gap}" for gap in self.site.rows("select * from gaps")]
 
     def wait_for_progress(self):
-        query = "select coalesce(sum(through), 0) from foreshock_data.progress"
+        query = "select coalesce(sum(through), 0) from foreshock_data.progress where cluster <> 'live'"
         before = until(lambda: (count := self._ask(query)) is not None and [count], "PostgreSQL")[0]
         until(lambda: self._keep_replaying() or (self._ask(query) or 0) > before, "records to be stored", 300)
 
     def _keep_replaying(self, more=True):
         """Returns True once the last replay has ended well."""
-        for worker in self.workers:
-            assert worker.poll() is None, f"a worker gave up: {worker.log.read_text()[-3000:]}"
+        for process in (*self.workers, *self.intakes):
+            assert process.poll() is None, f"a process gave up: {process.log.read_text()[-3000:]}"
         status = self.replay.poll() if self.replay else 0
         if status == 0 and not more:
             return True
@@ -130,9 +149,28 @@ class Storm(ExitStack):
             self.add_worker()
         else:
             until(lambda: _frozen(victim), "the freeze")
-            frozen_s = LONG_FREEZE_S if len(awake) > 1 else self.random.choice([2, LONG_FREEZE_S])
-            self.thaws.append(threading.Timer(frozen_s, victim.send_signal, [signal.SIGCONT]))
-            self.thaws[-1].start()
+            self._thaw_later(victim, LONG_FREEZE_S if len(awake) > 1 else self.random.choice([2, LONG_FREEZE_S]))
+
+    def _hit_intake(self, act):
+        """Hits the one at work. After a freeze there are two, of which one stands by."""
+        stored = self.site.stored("live")
+        until(lambda: self._keep_replaying() or self.site.stored("live") > stored, "live records to be stored")
+        if act == "freeze" and len(self.intakes) == 1:
+            self.intakes[0].send_signal(signal.SIGSTOP)
+            self._thaw_later(self.intakes[0], LONG_FREEZE_S)
+        elif act == "freeze":
+            for intake in self.intakes:
+                intake.send_signal(signal.SIGSTOP)
+                self._thaw_later(intake, self.random.uniform(2, LONG_FREEZE_S))
+            return
+        else:
+            while self.intakes:
+                self.intakes.pop().kill()
+        self.add_intake()
+
+    def _thaw_later(self, process, after_s):
+        self.thaws.append(threading.Timer(after_s, process.send_signal, [signal.SIGCONT]))
+        self.thaws[-1].start()
 
     def sabotage(self, workers, point, number):
         """Returns the worker that reached the point. One that does not, for want of work, gives way to another."""

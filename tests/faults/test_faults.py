@@ -36,11 +36,13 @@ def test_faults_change_no_row_and_lose_no_alert(new_site, trace, expected):
         "freeze worker at scored",
         "kill PostgreSQL",
         "kill worker at checkpoint",
+        "kill intake",
         "kill Kafka",
         "remove worker",
     ]
     with Storm(new_site(), trace, SPEED, seed=1) as storm:
         storm.add_worker()
+        storm.add_intake()
         storm.add_worker()
         for fault in faults:
             storm.deal(fault)
