@@ -69,5 +69,5 @@ def _line(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     times = np.arange(len(values)) - (len(values) - 1) / 2
     centred = values - sum(values) / len(values)
     covariance = sum(times[:, None] * centred)
-    slope = covariance / sum(times**2)
+    slope = covariance / (times @ times)
     return slope, slope * covariance / sum(centred**2)

@@ -137,7 +137,7 @@ class Forecaster:
                 informed,
             ]
 
-        weights = start.weights if tuning else initial(random, scaled.steps.any(axis=(0, 1)))
+        weights = start.weights if tuning else initial(random, np.count_nonzero(scaled.steps, axis=(0, 1)) > 0)
         weights = network.train(weights, draw, steps, 0.003 if tuning else 0.006).copy()
 
         # Weight decay pulls the bound towards the last value. Its bias puts the coverage right again.

@@ -24,7 +24,7 @@ LARGEST = np.float32(1e36)
 """Larger values count as missing, so that sums of ten stay within float32."""
 
 _TINY = np.float32(1e-36)
-_ZERO, _HALF, _ONE, _TWO = np.float32([0, 0.5, 1, 2])
+_ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
 
 
 class Scaled(NamedTuple):
