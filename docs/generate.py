@@ -1,12 +1,17 @@
 """Writes the reference pages from the code's own declarations: python -m docs.generate"""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 
 from prometheus_client.metrics import MetricWrapperBase
 from pydantic import BaseModel
 
 from foreshock.settings import Settings
+from records.asyncapi import documents
+from records.broker import Topics
+from replay.intake import metrics as intake_metrics
 from storage.views import VIEWS
 from streams.worker import metrics
 
@@ -40,15 +45,39 @@ def settings() -> str:
     return table(("Setting", "Default", "Meaning"), rows(Settings))
 
 
-def worker_metrics() -> str:
-    declared = (value.describe()[0] for value in vars(metrics).values() if isinstance(value, MetricWrapperBase))
+def metrics_of(module: ModuleType) -> str:
+    declared = (value.describe()[0] for value in vars(module).values() if isinstance(value, MetricWrapperBase))
     rows = ((f"`{m.name}{'_total' * (m.type == 'counter')}`", m.type, m.documentation) for m in declared)
     return table(("Metric", "Type", "Meaning"), rows)
 
 
+def worker_metrics() -> str:
+    return metrics_of(metrics)
+
+
+def producers() -> str:
+    def values(schema: dict) -> str:
+        if "anyOf" in schema:
+            return " or ".join(values(option) for option in schema["anyOf"] if option.get("type") != "null")
+        return ", ".join(f"`{name}`" for name in schema.get("enum", ())) or schema.get("format") or schema["type"]
+
+    sections = ["## Metrics\n\n" + metrics_of(intake_metrics), "## Fields\n\nRequired fields are bold.\n"]
+    for record in documents(Topics())["record"]["$defs"].values():
+        fields = dict(record["properties"])
+        [kind] = fields.pop("kind")["enum"]
+        marks = {name: "**" if name in record["required"] else "" for name in fields}
+        rows = ((f"{marks[name]}`{name}`{marks[name]}", values(f), f["description"]) for name, f in fields.items())
+        heading = f'### `"kind": "{kind}"`\n\n{record["description"]}\n\n'
+        sections.append(heading + table(("Field", "Values", "Meaning"), rows))
+    return "\n".join(sections)
+
+
 def pages() -> dict[Path, str]:
     made = {FOLDER / "sql.md": views, FOLDER / "settings.md": settings, FOLDER / "deployment.md": worker_metrics}
-    return {path: f"{path.read_text().partition(MARK)[0]}{MARK}\n\n{make()}" for path, make in made.items()}
+    made[FOLDER / "producers.md"] = producers
+    written = {path: f"{path.read_text().partition(MARK)[0]}{MARK}\n\n{make()}" for path, make in made.items()}
+    schemas = documents(Topics()).items()
+    return written | {FOLDER / "schemas" / f"{name}.json": json.dumps(s, indent=2) + "\n" for name, s in schemas}
 
 
 if __name__ == "__main__":

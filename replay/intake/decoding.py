@@ -51,7 +51,7 @@ class _Refusal(msgspec.Struct, gc=False):
 
 _parse = msgspec.json.Decoder(public.PublicRecord).decode
 _parse_address = msgspec.json.Decoder(_Addressed).decode
-_canonical = msgspec.msgpack.Encoder().encode
+_canonical = msgspec.json.Encoder().encode
 
 
 def decode(messages: list[bytes | None], now_s: float) -> pa.Table:

@@ -6,11 +6,10 @@ from storage.intake import Seen
 
 BLOCK_DIGESTS = 250_000
 BLOCKS = 16
-HORIZON_RECORDS = BLOCKS * BLOCK_DIGESTS
 
 
 class Repeats:
-    """Holds at least the last `HORIZON_RECORDS` digests, of all clusters together, in sorted blocks of a set size."""
+    """Holds `BLOCKS` full blocks of digests, of all clusters together, and the one being filled. Each is sorted."""
 
     def __init__(self, stored: dict[int, np.ndarray]) -> None:
         self._blocks = {number: np.sort(digests) for number, digests in stored.items()}

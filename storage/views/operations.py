@@ -7,6 +7,11 @@ def _timestamp(microseconds: str) -> str:
     return f"'epoch'::timestamptz + nullif({microseconds}, 0) * interval '1 microsecond'"
 
 
+def _on_all(mark: str) -> str:
+    """A partition that has stored nothing yet has no row."""
+    return f"CASE WHEN count(p.*) >= c.partitions THEN min(p.{mark}) ELSE 0 END"
+
+
 CLUSTERS = View(
     "clusters",
     "One row per cluster, with how far its stream has been stored.",
@@ -17,8 +22,8 @@ CLUSTERS = View(
                 Column("source", "c.source", "The format of its trace, or live."),
                 Column("timezone", "c.timezone", "Where its machines are."),
                 Column("first_at", _timestamp("c.first_us"), "The event time at which its stream began."),
-                Column("clock", _timestamp("min(p.clock_us)"), "The event time up to which all is stored."),
-                Column("records", "coalesce(min(p.through), 0)", "How many records are stored, rejects included."),
+                Column("clock", _timestamp(_on_all("clock_us")), "The event time up to which all is stored."),
+                Column("records", _on_all("through"), "How many records are stored, rejects included."),
                 Column(
                     "live_tasks", "coalesce(sum(p.live_tasks), 0)::bigint", "How many tasks the workers hold state for."
                 ),
