@@ -63,7 +63,7 @@ def labelled_starts(cluster: str, records: Iterable[pa.Table], scratch: Path) ->
     witness, count = _Witness(), 0
     options = pa.ipc.IpcWriteOptions(compression="lz4")
     with pa.ipc.new_stream(str(starts_path), _SPOOLED, options=options) as starts, ends_path.open("wb") as ends_file:
-        for results in Replay(Model(runs=witness, forecaster=_NoForecast({}))).run(records):
+        for results in Replay(Model(runs=witness, forecaster=_NoForecast.untrained())).run(records):
             events = results.records.filter(pc.field("kind") == int(Kind.TASK))
             starts.write_table(_starts(events, witness))
             count += results.records.num_rows

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse, IncompleteRead
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
 from urllib.request import Request, urlopen
@@ -99,7 +99,7 @@ def mismatch(path: Path, wanted: Object, sha256: str | None) -> str | None:
     """Names the first thing published about the object that is not true of the file."""
     if path.stat().st_size != wanted.size:
         return "size"
-    published = {
+    published: dict[str, tuple[Any, str | None]] = {
         "SHA-256": (hashlib.sha256(), sha256 and base64.b64encode(bytes.fromhex(sha256)).decode()),
         "MD5": (hashlib.md5(usedforsecurity=False), wanted.md5),
         "CRC32C": (google_crc32c.Checksum(), wanted.crc32c),
