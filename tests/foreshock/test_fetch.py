@@ -90,9 +90,11 @@ def storage(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = {PART(part): task_events(part) for part in range(5)} | {MACHINES: gzip.compress(b"0,5,0,p,0.5,0.25\n")}
     sums = "".join(f"{hashlib.sha256(body).hexdigest()} *{name}\n" for name, body in files.items())
-    event = {"time": "601000000", "type": "0", "collection_id": "7", "instance_index": "0", "priority": "0"}
+    event = {"time": "601000000", "type": "0", "collection_id": "7", "priority": "0"}
     shards = {
-        f"instance_events-{part:012}.{form}.gz": gzip.compress(json.dumps(event).encode())
+        f"instance_events-{part:012}.{form}.gz": gzip.compress(
+            json.dumps(event | {"instance_index": str(part)}).encode()
+        )
         for part in range(3)
         for form in ("json", "parquet")
     }
