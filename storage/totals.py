@@ -31,7 +31,8 @@ WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
 _TAKE_OUT = f"""
 WITH sized AS (
     SELECT id, aggregate, size, sum(size) OVER (PARTITION BY aggregate ORDER BY id DESC) - size AS later
-    FROM {tables.totals} WHERE cluster = $1 AND partition = $2 AND size < {FULL_CHUNK_ROWS}
+    FROM {tables.totals}
+    WHERE cluster = $1 AND partition = $2 AND size < {FULL_CHUNK_ROWS} AND aggregate IN {(*BY_NAME,)}
 ), marked AS (
     SELECT id, bool_or(size <= later) OVER (PARTITION BY aggregate ORDER BY id) AS due FROM sized
 )

@@ -9,7 +9,9 @@ from storage.views.sums import entries, ratio, side_by_side, tier_name, type_nam
 
 SETTINGS = ("max_per_machine", "max_per_switch", "vertical_scaling")
 SCOPE = Column("scope", "CASE WHEN alloc_set THEN 'alloc_set' ELSE 'job' END", "job or alloc_set.")
-TIER = Column("tier", tier_name("tier"), "Band of priority: the highest of its events and its tasks; null if unknown.")
+TIER = Column(
+    "tier", tier_name("tier"), "Band of priority: the highest of its events and its tasks' first; null if unknown."
+)
 
 _LATEST = f"FILTER (WHERE type = {START} OR type IN {END})"
 _SHARED = {name: ("int", f"max({name})") for name in ("priority", "tier", "scheduling_class")}
@@ -56,8 +58,8 @@ JOB_PROFILES = view(
     SCOPE,
     Column("owner", "owner", "The user or namespace that the job's own events name."),
     TIER,
-    Column("priority", "priority", "The highest priority of its events and its tasks."),
-    Column("scheduling_class", "scheduling_class", "The highest scheduling class of its events and its tasks."),
+    Column("priority", "priority", "The highest priority of its events and its tasks' first."),
+    Column("scheduling_class", "scheduling_class", "The highest scheduling class of its events and its tasks' first."),
     Column("outcome", type_name("outcome"), "finish, fail, evict, kill or lost; null while no end has been seen."),
     Column("duration_s", DURATION_S, "Seconds from its first start to its end; null unless both are in the trace."),
     Column("tasks", "coalesce(tasks, 0)", "How many of its tasks have been seen."),

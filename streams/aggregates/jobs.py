@@ -15,7 +15,9 @@ def job_tasks(facts: Facts) -> Chunk | None:
     news = rows["first"] | rows["first_event"] | rows["first_hosted"] | rows["first_scheduled"]
     if not len(rows := facts.where(news)):
         return None
-    columns = {name: rows[name] for name in JOB_TASKS.keys}
+    ranks = ("priority", "tier", "scheduling_class")
+    columns = {name: np.where(rows["first_event"], rows[name], np.nan) for name in ranks}
+    columns["alloc_set"] = rows["alloc_set"]
     columns |= {"tasks": rows["first"], "hosted": rows["first_hosted"], "scheduled": rows["first_scheduled"]}
     for resource in RESOURCES:
         request = rows[f"{resource}_request"]

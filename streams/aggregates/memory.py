@@ -4,7 +4,7 @@ import numpy as np
 
 from records.codes import EventType
 from records.errors import ForeshockError
-from records.schema import DAY_US, HOUR_US
+from records.schema import AFTER_TRACE_US, DAY_US, HOUR_US
 from storage.aggregate_tables import FACTORS, FEATURES, KILLER_USAGE
 from streams.layout import f4, f8, flag, i1, i4, i8, layout
 from streams.pool import Pool
@@ -83,7 +83,7 @@ class Memory:
         done = (tasks["ended"] == EventType.FINISH) | (tasks["ended"] == EventType.KILL)
         silent = tasks["last_us"] <= now_us - np.where(done, DONE_US, SILENT_US)
         doomed = (tasks["key"] != 0) & (silent | (over[tasks["job"]] & ~tasks["running"]))
-        abandoned = tasks[doomed & tasks["running"]]
+        abandoned = tasks[doomed & tasks["running"] & (tasks["event_us"] < AFTER_TRACE_US)]
         self.series.release(doomed[self.series.used["task"]])
         self.tasks.release(doomed)
         unused = (jobs["key"] != 0) & (over | (jobs["last_us"] <= now_us - SILENT_US))
