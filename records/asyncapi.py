@@ -32,7 +32,7 @@ def _schema(message: str, prefix: str) -> tuple[Json, Json]:
     if message == "record":
         [root], definitions = msgspec.json.schema_components([PublicRecord], ref_template=prefix + "{name}")
         return {"anyOf": root["anyOf"]}, definitions  # without `discriminator`, which is OpenAPI's word
-    model = {"alert": AlertEvent, "reject": Reject}[message]
+    model: Any = {"alert": AlertEvent, "reject": Reject}[message]
     roots, shared = models_json_schema([(model, "serialization")], ref_template=prefix + "{model}")
     return roots[model, "serialization"], shared["$defs"]
 

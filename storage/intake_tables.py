@@ -6,8 +6,9 @@ from sqlalchemy import BigInteger, Column, Integer, LargeBinary
 from storage.tables import TEXT, TIME, metadata
 
 
-def _cluster_id(**options: bool) -> Column:
-    return Column("cluster_id", BigInteger, sa.ForeignKey("clusters.id", ondelete="CASCADE"), nullable=False, **options)
+def _cluster_id(primary_key: bool = False) -> Column:
+    key = sa.ForeignKey("clusters.id", ondelete="CASCADE")
+    return Column("cluster_id", BigInteger, key, nullable=False, primary_key=primary_key)
 
 
 lease = sa.Table(

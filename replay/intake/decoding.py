@@ -6,6 +6,7 @@ msgspec parses and checks each message. `map` drives it and gathers the columns,
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
@@ -19,7 +20,7 @@ from records import public
 from records.codes import EventType, Kind, Tier
 from records.frames import MAX_ID_BYTES
 from records.public import EARLIEST_S, MAX_RECORD_BYTES
-from records.schema import DAY_US, RECORD, SECOND_US, column, concat
+from records.schema import DAY_US, RECORD, SECOND_US, column, concat, to_datetime
 
 HEARTBEAT = -1
 """The `kind` of a heartbeat, which never leaves intake."""
@@ -28,7 +29,8 @@ MOST_AHEAD_S = 300
 LONGEST_WINDOW_US = 366 * DAY_US
 RAW_BYTES = 400
 
-_KINDS = {
+_EPOCH: Any = to_datetime(0)
+_KINDS: dict[type, int] = {
     public.TaskEvent: Kind.TASK,
     public.JobEvent: Kind.JOB,
     public.Usage: Kind.USAGE,
@@ -51,7 +53,7 @@ class _Refusal(msgspec.Struct, gc=False):
 
 _parse = msgspec.json.Decoder(public.PublicRecord).decode
 _parse_address = msgspec.json.Decoder(_Addressed).decode
-_canonical = msgspec.json.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode
 
 
 def decode(messages: list[bytes | None], now_s: float) -> pa.Table:
@@ -68,10 +70,10 @@ def decode(messages: list[bytes | None], now_s: float) -> pa.Table:
         too_big = f"it has {sizes[row]:,} bytes, over the limit of {MAX_RECORD_BYTES:,}"
         parsed[row] = _Refusal(too_big if sizes[row] else "the message is empty", None)
     parsed[readable] = _parse_all(messages if readable.all() else raw.filter(readable).to_pylist())
-    types = np.fromiter(map(id, map(type, parsed)), np.int64, len(parsed))
+    types = np.fromiter(map(type, parsed), object, len(parsed))
     tables = []
     for record_type in (*_KINDS, _Refusal):
-        if len(rows := np.flatnonzero(types == id(record_type))):
+        if len(rows := np.flatnonzero(types == np.array([record_type]))):
             some = parsed[rows].tolist()
             table = _refusals(some) if record_type is _Refusal else _columns(some)
             head = pc.binary_slice(raw.take(rows), 0, RAW_BYTES)
@@ -138,11 +140,11 @@ def _columns(records: list[Any]) -> pa.Table:
     count = len(records)
     columns = {
         "kind": np.full(count, _KINDS[type(records[0])], np.int8),
-        "digest": np.fromiter(map(xxh3_64_intdigest, map(_canonical, records)), np.uint64, count),
+        "digest": _digests(records),
     }
     for name in records[0].__struct_fields__:
         values = [*map(attrgetter(name), records)]
-        if values[0] is None and values.count(None) == count:
+        if values[0] is None and values == [None] * count:
             continue
         if name in ("time", "start"):
             columns[f"{name}_us"] = _microseconds(values)
@@ -155,11 +157,24 @@ def _columns(records: list[Any]) -> pa.Table:
     return pa.table(columns)
 
 
+def _digests(records: list[Any]) -> np.ndarray:
+    try:
+        return np.fromiter(map(xxh3_64_intdigest, map(_pack, records)), np.uint64, len(records))
+    except OverflowError:  # MessagePack is quicker, and only JSON can write an id of over 64 bits
+        if len(records) == 1:
+            return np.array([xxh3_64_intdigest(msgspec.json.encode(records[0]))], np.uint64)
+        return np.concatenate([_digests([record]) for record in records])
+
+
 def _microseconds(times: list[Any]) -> np.ndarray:
-    seconds = np.fromiter(times, object, len(times))
-    written = np.fromiter(map(id, map(type, times)), np.int64, len(times)) == id(datetime)
-    seconds[written] = [*map(datetime.timestamp, seconds[written])]
-    return np.rint(seconds.astype(np.float64) * SECOND_US).astype(np.int64)
+    """Takes date-times and Unix seconds, in any mix."""
+    written = np.fromiter(map(isinstance, times, repeat(datetime)), bool, len(times))
+    if written.all():
+        return pa.array([*map(_EPOCH.__rsub__, times)], pa.duration("us")).to_numpy().astype(np.int64)
+    mixed, time_us = np.fromiter(times, object, len(times)), np.zeros(len(times), np.int64)
+    time_us[written] = _microseconds(mixed[written].tolist())
+    time_us[~written] = np.rint(mixed[~written].astype(np.float64) * SECOND_US)
+    return time_us
 
 
 def _texts(values: list[Any]) -> pa.Array:

@@ -79,7 +79,8 @@ class Holding:
         return not self._parts or self.values("arrived_s").max() + 2 * self._allowance_s < now_s
 
     def _remove(self, leaving: np.ndarray) -> pa.Table:
-        taken, kept = [], []
+        taken: list[pa.Table] = []
+        kept: list[pa.Table] = []
         for part, marks in zip(self._parts, np.split(leaving, np.cumsum([*map(len, self._parts)])), strict=False):
             for side, chosen in ((taken, marks), (kept, ~marks)):
                 if chosen.any():

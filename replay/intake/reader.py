@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import compress, filterfalse
+from typing import Any
 
 import numpy as np
 from confluent_kafka import (
@@ -137,13 +138,13 @@ class Reader:
         self.looked_s = asked_s
 
     def _consume(self, wait_s: float) -> None:
-        messages = self._consumer.consume(max(BATCH_MESSAGES - len(self._unclaimed), 1), wait_s)
-        notices = [*filter(Message.error, messages)]
+        messages: list[Any] = self._consumer.consume(max(BATCH_MESSAGES - len(self._unclaimed), 1), wait_s)
+        notices: list[Any] = [*filter(Message.error, messages)]
         if notices:
             messages = [*filterfalse(Message.error, messages)]
         self._unclaimed += messages
-        for partition, last in dict(zip(map(Message.partition, messages), messages, strict=True)).items():
-            self.next_offsets[partition] = last.offset() + 1
+        for last in dict(zip(map(Message.partition, messages), messages, strict=True)).values():
+            self.next_offsets[last.partition()] = last.offset() + 1
         for notice in notices:
             code = notice.error().code()
             if code == KafkaError._PARTITION_EOF:
