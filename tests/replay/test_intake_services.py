@@ -44,6 +44,28 @@ def send(site, records, partition=None):
     sender.flush()
 
 
+def extremes(now_s):
+    """The largest and oddest values that intake accepts, which frames and PostgreSQL must take too."""
+    chance = random.Random(0)
+    job, name, other = ("".join(map(chr, chance.choices(range(1, 128), k=1024))) for _ in range(3))
+    ids = {"cluster": "extremes", "job": job, "task": name, "machine": other, "owner": other, "job_name": name}
+    amounts = ("cpu_request", "memory_limit", "cpu_avg", "memory_avg", "memory_peak", "cpi", "cpu_capacity")
+    more = {"priority": -(2**31), "exit_code": 2**31 - 1, "reason": "\U0001f4a5" * 3000, "start": now_s - 300 * 86_400}
+    kinds = [("machine", "add"), ("job", "schedule"), ("task", "schedule"), ("usage", None), ("task", "fail")]
+    return [
+        {
+            "kind": kind,
+            "type": event,
+            "time": now_s - 60 + 5 * lap + step,
+            **ids,
+            **more,
+            **dict.fromkeys(amounts, size),
+        }
+        for lap, size in enumerate([1e18, 0, 5e-324, 1e18])
+        for step, (kind, event) in enumerate(kinds)
+    ]
+
+
 def counts(site, cluster):
     return site.rows("select records, late, repeats, rejects from intake_counts where cluster = %s", cluster)
 
@@ -92,6 +114,10 @@ def test_a_live_cluster_from_its_first_record_to_its_drop(live):
         ).items()
         address = re.search(r"(http://\S+)/metrics", process.log.read_text())[1]
         assert b'foreshock_intake_late_total{cluster="lab"} 1.0' in urlopen(f"{address}/metrics").read()
+
+        send(live, extremes(now_s))
+        until(lambda: live.stored("extremes") == len(extremes(now_s)), "the extreme records")
+        assert counts(live, "extremes") == [(len(extremes(now_s)), 0, 0, 0)]
 
         clusters.drop(database, clusters.named(database, "lab"))
         send(live, loop)
@@ -204,6 +230,18 @@ def test_a_woken_intake_is_fenced(site, opened):
             turn_until(woken, site, 3)
         turn_until(successor, site, 3)
     assert journal(site)["seq"].to_pylist() == [0, 1, 2]
+
+
+def test_an_intake_that_froze_within_a_statement_is_taken_over(site, opened, monkeypatch):
+    monkeypatch.setattr(intake, "FROZEN_AFTER_S", 0)
+    database, topic = Database(site.database_url, "intake"), f"{site.prefix}.records"
+    first = intake.acquire(database, topic)
+    site.rows("update foreshock_data.intake_lease set expires_at = now()")
+    with closing(database.connect()) as frozen:
+        frozen.execute(
+            "set idle_in_transaction_session_timeout = 0; select from foreshock_data.intake_lease for update"
+        )
+        assert intake.acquire(database, topic).epoch == first.epoch + 1
 
 
 def test_what_was_committed_and_never_sent_is_sent_after_a_restart(site, opened, monkeypatch):
