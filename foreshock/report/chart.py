@@ -1,30 +1,18 @@
-"""How a chart is declared: a query, and a function from its rows to figures and findings. No HTML, no connection."""
+"""How a chart is declared: a query, and a function from its rows to figures and findings. It knows no page."""
 
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from psycopg import sql
 
+from foreshock.report.snapshot import Snapshot
+from foreshock.report.subject import Subject, Units
+
 Figure = dict[str, Any]
 """Plotly's `data` and `layout`. Names from the cluster are already escaped for Plotly's own markup."""
-
-
-@dataclass(frozen=True)
-class Units:
-    """`cpu`, `memory` and `disk` label axes. `*_hours` also follow a number in a sentence."""
-
-    cpu: str
-    memory: str
-    disk: str
-    cpu_hours: str
-    memory_hours: str
-    meaning: str
-
-    def of(self, quantity: str) -> str:
-        return getattr(self, quantity)
 
 
 @dataclass(frozen=True)
@@ -48,9 +36,10 @@ class Panel:
     language: str
     source: str
     rows: pd.DataFrame
-    findings: list[str] = field(default_factory=list)
-    figures: list[Figure] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
+    findings: list[str]
+    figures: list[Figure]
+    missing: list[str]
+    assumptions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,10 +52,11 @@ class Chart:
     note: str
     draw: Callable[[pd.DataFrame, Units], Parts]
 
-    def sql(self, cluster: str) -> str:
-        return sql.SQL(textwrap.dedent(self.query).strip()).format(cluster=cluster).as_string()
+    def answer(self, stored: Snapshot, subject: Subject) -> Panel:
+        query = sql.SQL(textwrap.dedent(self.query).strip()).format(cluster=subject.name).as_string()
+        return self.panel("SQL", query, stored.rows(query), subject.units)
 
-    def panel(self, source: str, rows: pd.DataFrame, units: Units, language: str = "SQL") -> Panel:
+    def panel(self, language: str, source: str, rows: pd.DataFrame, units: Units) -> Panel:
         parts = list(self.draw(rows, units)) if len(rows) else [Missing(self.missing)]
         return Panel(
             name="-".join(self.title.lower().replace(",", "").split()),

@@ -22,7 +22,11 @@ TIERS = {code.name.lower(): colour for code, colour in zip(Tier, (SKY, GREEN, OR
 TIERS["unknown"] = GREY
 
 LONGEST_LABEL = 26
-TIME_TICKS = {1e-6: "1 µs", 1e-3: "1 ms", 1: "1 s", 60: "1 min", 3600: "1 h", 86400: "1 d", 2592000: "30 d"}
+FEWEST_DAYS = 5
+"""The least that an axis of days spans, so that one day's bar does not fill it."""
+
+TIME_TICKS = {1e-6: "1 µs", 1e-4: "0.1 ms", 0.01: "10 ms", 0.1: "0.1 s", 1: "1 s", 10: "10 s", 60: "1 min"}
+TIME_TICKS |= {600: "10 min", 3600: "1 h", 6 * 3600: "6 h", 86400: "1 d", 7 * 86400: "7 d", 30 * 86400: "30 d"}
 
 Trace = dict[str, Any]
 Axis = dict[str, Any]
@@ -36,7 +40,8 @@ def as_text(name: object) -> str:
 
 def axis(title: str, **options: Any) -> Axis:
     style = {"automargin": True, "gridcolor": GRID, "zerolinecolor": GREY, "hoverformat": ",.6~r"}
-    return {"title": {"text": title, "standoff": 8, "font": {"size": 12}}, **style, "rangemode": "tozero", **options}
+    style |= {"rangemode": "tozero", "ticklabelstandoff": 4}
+    return {"title": {"text": title, "standoff": 10, "font": {"size": 12}}, **style, **options}
 
 
 def share_axis(title: str, **options: Any) -> Axis:
@@ -59,8 +64,12 @@ def date_axis(title: str) -> Axis:
 
 
 def day_axis(days: pd.Series) -> Axis:
-    every_day = {"dtick": 86_400_000} if (days.max() - days.min()).days < 8 else {}
-    return date_axis("Day") | {"tickformat": "%b %-d<br>%Y", "hoverformat": "%Y-%m-%d", **every_day}
+    first, last = pd.Timestamp(days.min()), pd.Timestamp(days.max())
+    length = (last - first).days + 1
+    margin = pd.Timedelta(days=0.5 + max(FEWEST_DAYS - length, 0) / 2)
+    ticks = {"tickvals": sorted({*days})} if length <= FEWEST_DAYS else {"nticks": 6}
+    formats = {"tickformat": "%b %-d<br>%Y", "hoverformat": "%Y-%m-%d"}
+    return date_axis("Day") | formats | ticks | {"range": [str(first - margin), str(last + margin)]}
 
 
 def category_axis(title: str, order: Iterable[object]) -> Axis:
@@ -72,7 +81,7 @@ def list_axis(title: str, order: Iterable[object], longest: int = LONGEST_LABEL)
     """Names from the top down. A long one is cut short, and shown whole on hover."""
     names = [*dict.fromkeys(map(str, order))]
     short = [as_text(name if len(name) <= longest else f"{name[: longest - 1]}…") for name in names]
-    ticks = {"tickvals": [*range(len(names))], "ticktext": short, "ticklabelstandoff": 6}
+    ticks = {"tickvals": [*range(len(names))], "ticktext": short}
     return category_axis(title, names) | ticks | {"autorange": "reversed"}
 
 
@@ -88,9 +97,18 @@ def columns(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **option
     return _trace("bar", name, x, y, marker={"color": colour}, **options)
 
 
+def labelled(trace: Trace, labels: Iterable[str]) -> Trace:
+    """Writes above each column."""
+    return trace | {"text": _values(labels), "textposition": "outside", "cliponaxis": False, "constraintext": "none"}
+
+
 def bars(name: str, names: Iterable[str], lengths: Iterable[Any], colour: str, labels: Iterable[str] = ()) -> Trace:
     """Horizontal, for a `list_axis`."""
-    text = {"text": _values(labels), "textposition": "auto", "textangle": 0, "cliponaxis": False}
+    lengths = _values(lengths)
+    # A bar too short to be drawn would lose its label if Plotly chose the place.
+    longest = max((length or 0 for length in lengths), default=0)
+    places = ["auto" if (length or 0) > longest / 4 else "outside" for length in lengths]
+    text = {"text": _values(labels), "textposition": places, "textangle": 0, "cliponaxis": False}
     hover = {"hovertext": _values(names), "hovertemplate": "%{hovertext}: %{x}"}
     return columns(name, lengths, names, colour, orientation="h", constraintext="none", **text, **hover)
 
@@ -101,7 +119,9 @@ def line(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **style: An
 
 
 def dots(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **marker: Any) -> Trace:
-    return _trace("scatter", name, x, y, mode="markers", marker={"color": colour, "size": 8, **marker})
+    return _trace(
+        "scatter", name, x, y, mode="markers", cliponaxis=False, marker={"color": colour, "size": 8, **marker}
+    )
 
 
 def hovering(trace: Trace, texts: Iterable[str]) -> Trace:
@@ -121,18 +141,20 @@ def figure(title: str, traces: Iterable[Trace], x: Axis, y: Axis, **layout: Any)
     data = list(traces)
     lanes = 1 if layout.get("barmode") == "stack" else sum(trace["type"] == "bar" for trace in data)
     listed = y.get("autorange") == "reversed"
+    named = sum(bool(trace.get("name")) for trace in data)
+    above = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"} if named <= 4 else {}
+    top = 12 + (24 if title else 0) + (22 if named and above else 0)
     style = {
-        "title": {"text": title, "x": 0, "xref": "container", "y": 1, "pad": {"t": 8}, "font": {"size": 13}},
-        "height": 140 + len(y["categoryarray"]) * max(26, 10 + 15 * lanes) if listed else 330,
-        "margin": {"l": 10, "r": 24, "t": 56 if title else 32, "b": 10},
+        "title": {"text": title, "x": 0, "y": 1, "pad": {"t": 8}, "font": {"size": 13, "weight": 600}},
+        "height": top + (70 + len(y["categoryarray"]) * max(26, 10 + 15 * lanes) if listed else max(270, 28 * named)),
+        "margin": {"l": 10, "r": 24, "t": top, "b": 10},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "showlegend": any(trace.get("name") for trace in data),
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "showlegend": named > 0,
+        "legend": {"traceorder": "normal", "itemsizing": "constant", **above},
         "hoverlabel": {"namelength": -1},
+        "bargap": 0.25 if listed else 0.35,
     }
-    if len(data) > 4:
-        style["legend"] = {"traceorder": "normal"}
     return {"data": data, "layout": {**style, "xaxis": x, "yaxis": y, **layout}}
 
 

@@ -11,6 +11,11 @@ from foreshock.report.survey import Survey
 
 
 def page(survey: Survey) -> str:
+    parts = {part: list(sections) for part, sections in groupby(survey.sections, lambda pair: pair[0].part)}
+    return render("report.html", subject=survey.subject, parts=parts)
+
+
+def render(template: str, **values: object) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("foreshock.report"),
         autoescape=True,
@@ -19,7 +24,4 @@ def page(survey: Survey) -> str:
         lstrip_blocks=True,
     )
     templates.filters["plotly_json"] = to_json_plotly  # it escapes <, > and /, so no name can end a script element
-    parts = {part: list(sections) for part, sections in groupby(survey.sections, lambda pair: pair[0].part)}
-    return templates.get_template("report.html").render(
-        subject=survey.subject, parts=parts, plotly=get_plotlyjs(), version=version("foreshock")
-    )
+    return templates.get_template(template).render(**values, plotly=get_plotlyjs(), version=version("foreshock"))

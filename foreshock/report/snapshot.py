@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import adbc_driver_postgresql.dbapi
 import pandas as pd
@@ -42,7 +43,7 @@ class Snapshot(Database):
         """Runs the query exactly as it is written. A null number is NaN."""
         with self.engine.connect() as connection:
             result = connection.exec_driver_sql(query, execution_options={"no_parameters": True})
-            shapes = {column.name: SHAPES.get(column.type_code) for column in result.cursor.description}
+            shapes = {name: SHAPES.get(cast(int, oid)) for name, oid, *_ in result.cursor.description}
             rows = pd.DataFrame(result.all(), columns=[*shapes])
         return rows.assign(**{name: pd.to_numeric(rows[name]) for name in shapes if shapes[name] == "number"})
 

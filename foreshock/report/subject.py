@@ -6,22 +6,41 @@ from datetime import datetime
 import pandas as pd
 from psycopg import sql
 
-from foreshock.report.chart import Units
 from foreshock.report.snapshot import Snapshot
 from records.errors import ForeshockError
 from replay.simulator.tables import PLATFORM_NAMES
 
+
+@dataclass(frozen=True)
+class Units:
+    """`cpu`, `memory` and `disk` label axes. `*_hours` also follow a number in a sentence."""
+
+    cpu: str
+    memory: str
+    disk: str
+    cpu_hours: str
+    memory_hours: str
+    meaning: str
+
+    def of(self, quantity: str) -> str:
+        return getattr(self, quantity)
+
+
 _MACHINES = Units(
-    *["machines"] * 3,
-    *["machine-hours"] * 2,
+    cpu="machines",
+    memory="machines",
+    disk="machines",
+    cpu_hours="machine-hours",
+    memory_hours="machine-hours",
     meaning="CPU, memory and disk are in machines: 1 is all that the largest machine has.",
 )
 _ABSOLUTE = Units("cores", "bytes", "bytes", "core-hours", "byte-hours", "CPU is in cores, memory and disk in bytes.")
-_UNKNOWN = Units(*["source's units"] * 3, *["unit-hours"] * 2, meaning="Resources are in the source's own units.")
+_UNKNOWN = Units("units", "units", "units", "unit-hours", "unit-hours", "Resources are in the source's own units.")
 UNITS = {"google": _MACHINES, "live": _ABSOLUTE}
 """By the first word of a cluster's source."""
 
 _PLATFORMS = "SELECT DISTINCT platform FROM machine_platforms WHERE cluster = {}"
+_REJECTS = "SELECT count(*) FROM rejects WHERE cluster = {}"
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,7 @@ class Subject:
     name: str
     source: str
     records: int
+    rejects: int
     first_at: datetime | None
     clock: datetime | None
     simulated: bool
@@ -52,4 +72,5 @@ def find_subject(stored: Snapshot, name: str | None) -> Subject:
     platforms = stored.rows(sql.SQL(_PLATFORMS).format(row.cluster).as_string())["platform"]
     simulated = row.cluster == "simulated" or platforms.isin(PLATFORM_NAMES.to_pylist()).any()
     first_at, clock = (None if pd.isna(time) else time for time in (row.first_at, row.clock))
-    return Subject(row.cluster, row.source, row.records, first_at, clock, bool(simulated))
+    rejects = stored.rows(sql.SQL(_REJECTS).format(row.cluster).as_string())["count"].item()
+    return Subject(row.cluster, row.source, row.records, rejects, first_at, clock, bool(simulated))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from foreshock.report.chart import Chart, Panel
-from foreshock.report.sections import SECTIONS, Section, policies
-from foreshock.report.snapshot import Snapshot, snapshot
+from foreshock.report.chart import Panel
+from foreshock.report.sections import SECTIONS, Section
+from foreshock.report.snapshot import snapshot
 from foreshock.report.subject import Subject, find_subject
 from storage.database import Database
 
@@ -24,13 +24,5 @@ def survey(database: Database, cluster: str | None, sections: Sequence[Section] 
     with snapshot(database) as stored, ThreadPoolExecutor(QUERIES_AT_ONCE) as pool:
         subject = find_subject(stored, cluster)
         charts = [chart for section in sections for chart in section.charts]
-        charts.sort(key=lambda chart: chart is not policies.prices)  # the slowest goes first
-        panels = dict(zip(charts, pool.map(lambda chart: _answer(stored, subject, chart), charts), strict=True))
+        panels = dict(zip(charts, pool.map(lambda chart: chart.answer(stored, subject), charts), strict=True))
     return Survey(subject, [(section, [panels[chart] for chart in section.charts]) for section in sections])
-
-
-def _answer(stored: Snapshot, subject: Subject, chart: Chart) -> Panel:
-    if chart is policies.prices:
-        return policies.priced(stored, subject)
-    query = chart.sql(subject.name)
-    return chart.panel(query, stored.rows(query), subject.units)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from storage.views.sums import Z
 
 RESOURCES = {"cpu": "CPU", "memory": "memory"}
@@ -21,7 +23,9 @@ def amount(number: float) -> str:
     for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
         if abs(number) >= size:
             return f"{amount(number / size)} {word}"
-    return f"{number:,.0f}" if abs(number) >= 99.5 else f"{number:.3g}"
+    return (
+        f"{number:,.0f}" if abs(number) >= 99.5 else np.format_float_positional(number, 3, fractional=False, trim="-")
+    )
 
 
 def percent(share: float) -> str:
@@ -37,12 +41,12 @@ def span(seconds: float) -> str:
     for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.2g} s" if seconds < 99 else f"{seconds:.0f} s"
+    return f"{amount(float(f'{seconds:.2g}'))} s"
 
 
-def listing(items: Iterable[str]) -> str:
+def listing(items: Iterable[str], word: str = "and") -> str:
     *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def difference(part: float, whole: float, other_part: float, other_whole: float) -> str:
@@ -52,4 +56,4 @@ def difference(part: float, whole: float, other_part: float, other_whole: float)
     reach = Z * math.sqrt(sum(share * (1 - share) / size for share, size in sides))
     low, high = max(middle - reach, -1), min(middle + reach, 1)
     doubt = ", which includes no effect" if low <= 0 <= high else ""
-    return f"95% interval of the difference {100 * low:+.1f} to {100 * high:+.1f} points{doubt}"
+    return f"95% interval of the difference: {100 * low:+.1f} to {100 * high:+.1f} points{doubt}"

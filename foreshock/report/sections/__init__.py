@@ -35,6 +35,6 @@ SECTIONS = (
     Section("Failures", "Failed against finished", factors.CHARTS),
     Section("Failures", "Usage before the end", last_usage.CHARTS),
     Section("Killer tasks and policy", "Tasks that keep failing", killers.CHARTS),
-    Section("Killer tasks and policy", "What a policy would change", [policies.prices]),
+    Section("Killer tasks and policy", "What a policy would change", policies.CHARTS),
     Section("Right-sizing", "Recommended requests", sizing.CHARTS),
 )

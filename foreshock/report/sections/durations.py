@@ -3,7 +3,8 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Chart, Parts, Units, chart, split
+from foreshock.report.chart import Chart, Parts, chart, split
+from foreshock.report.subject import Units
 from foreshock.report.wording import capital, span
 
 UNTIMED = {
@@ -16,11 +17,11 @@ NO_STATES = "No job or task has two events in a row within the trace."
 
 def spread(title: str, names: pd.Series, rows: pd.DataFrame, what: str, x_title: str) -> f.Figure:
     """Draws a view's quantiles and mean. A time of 0 has no place on the scale, so the names carry the medians."""
-    labels = [f"{name}: {span(median_s)}" for name, median_s in zip(names, rows["p50_s"], strict=True)]
-    marks = {"p50_s": ("median", f.BLUE), "p90_s": ("90%", f.SKY), "p99_s": ("99%", f.GREY)}
+    labels = [f"{name} ({span(median_s)})" for name, median_s in zip(names, rows["p50_s"], strict=True)]
+    marks = {"p50_s": ("median", f.BLUE), "p90_s": ("p90", f.SKY), "p99_s": ("p99", f.GREY)}
     traces = [f.dots(name, rows[column], labels, colour, size=10) for column, (name, colour) in marks.items()]
     traces.append(f.dots("mean", rows["mean_s"], labels, f.ORANGE, symbol="diamond"))
-    y = f.list_axis(f"{what}: median", labels, longest=60) | {"showgrid": True, "zeroline": False}
+    y = f.list_axis(f"{what} (median)", labels, longest=60) | {"showgrid": True, "zeroline": False}
     return f.figure(title, traces, f.seconds_axis(x_title), y)
 
 
@@ -33,7 +34,7 @@ def _histogram(title: str, view: str, key: str, colours: dict[str, str], lacks: 
         GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
         """,
         " ".join(lacks.values()),
-        f"{note} A decade has four bins. Times under 10 ms, and of 0, are in the bin that begins there.",
+        f"{note} A decade has four bins. Times under 10 ms are drawn at 10 ms.",
     )
     def histogram(rows: pd.DataFrame, units: Units) -> Parts:
         def draw(scope: str, own: pd.DataFrame) -> f.Figure:
@@ -58,7 +59,7 @@ def _histogram(title: str, view: str, key: str, colours: dict[str, str], lacks: 
     FROM state_times WHERE cluster = {cluster} AND scope IN ('job', 'task') AND tier = 'all' ORDER BY 1, 2
     """,
     NO_STATES,
-    "A state is named by the event that begins it, and lasts until the next event.",
+    "A state is named by the event that begins it, and lasts until the next event. 90% of times are within p90.",
 )
 def state_means(rows: pd.DataFrame, units: Units) -> Parts:
     def draw(scope: str, own: pd.DataFrame) -> f.Figure:

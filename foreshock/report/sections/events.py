@@ -3,7 +3,8 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Chart, Parts, Units, chart, split
+from foreshock.report.chart import Chart, Parts, chart, split
+from foreshock.report.subject import Units
 from foreshock.report.wording import capital
 
 MOST_DAYS = 92
@@ -17,7 +18,7 @@ LACKS = {"job": "There are no job events.", "task": "There are no task events."}
     FROM event_totals WHERE cluster = {cluster} AND scope IN ('job', 'task') AND type IS NOT NULL ORDER BY 1, 2, 3
     """,
     "There are no job or task events.",
-    "All events, with those from before and after the trace.",
+    "All events, with those from before and after the trace. One that carries no priority has no known tier.",
 )
 def totals(rows: pd.DataFrame, units: Units) -> Parts:
     def draw(scope: str, own: pd.DataFrame) -> f.Figure:

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Missing, Parts, Units, chart
+from foreshock.report.chart import Missing, Parts, chart
+from foreshock.report.subject import Units
 from foreshock.report.wording import capital, count, listing
 
 FACTORS = {
@@ -15,6 +16,13 @@ FACTORS = {
 }
 SCOPES = {"job": f.BLUE, "task": f.ORANGE}
 WEAK, STRONG = 0.3, 0.5
+
+
+def _power_of_two(value: float) -> str:
+    if 0 < value < 1:
+        return f"1/{1 / value:.0f}"
+    sizes = {2**40: " Ti", 2**30: " Gi", 2**20: " Mi", 2**10: " Ki"}
+    return next((f"{value / size:.0f}{prefix}" for size, prefix in sizes.items() if value >= size), f"{value:.0f}")
 
 
 @chart(
@@ -29,7 +37,8 @@ WEAK, STRONG = 0.3, 0.5
     """,
     "No job or task with a known request, priority or scheduling class has failed or finished.",
     "Failed over failed and finished, with 95% intervals, for up to the 30 commonest values. A task counts by its "
-    "first fail or finish. A request's bin reaches to twice the value shown.",
+    "first fail or finish. A request's bin reaches to twice the value shown. Work that is not meant to finish, such "
+    "as a service, is counted only when it fails.",
 )
 def ratios(rows: pd.DataFrame, units: Units) -> Parts:
     for factor, word in FACTORS.items():
@@ -37,7 +46,7 @@ def ratios(rows: pd.DataFrame, units: Units) -> Parts:
         if own.empty:
             continue
         resource, is_request = factor.removesuffix("_request"), factor.endswith("_request")
-        own = own.assign(bin=own["value_from"].map("{:.3g}".format if is_request else "{:.0f}".format))
+        own = own.assign(bin=own["value_from"].map(_power_of_two if is_request else "{:.0f}".format))
         traces = []
         for scope, of, colour in f.present(own, "scope", SCOPES):
             trace = f.with_interval(f.dots(f"{scope}s", of["bin"], of["failure_ratio"], colour), of, "failure_ratio")
@@ -45,10 +54,10 @@ def ratios(rows: pd.DataFrame, units: Units) -> Parts:
         x = f.category_axis(capital(word) + (f" ({units.of(resource)})" if is_request else ""), own["bin"])
         yield f.figure(f"By {word}", traces, x, f.share_axis("Failure ratio"), scattermode="group", scattergap=0.6)
     if unknown := [word for factor, word in FACTORS.items() if factor not in {*rows["factor"]}]:
-        yield Missing(f"Nothing that failed or finished has a known {' or '.join(unknown)}.")
+        yield Missing(f"No job or task that failed or finished has its {listing(unknown, 'or')} on record.")
     for scope in SCOPES:
         if scope not in {*rows["scope"]}:
-            yield Missing(f"No {scope} has failed or finished with any of these known.")
+            yield Missing(f"No {scope} has failed or finished with a request, priority or class on record.")
 
 
 @chart(
@@ -88,7 +97,7 @@ def _strongest(rows: pd.DataFrame) -> str:
     strength = "weak" if abs(top.correlation) < WEAK else "moderate" if abs(top.correlation) < STRONG else "strong"
     others = f" For {listing(unclear['word'])}, the interval includes no effect." if len(unclear) else ""
     return (
-        f"{capital(top.scope)}s with a higher {top.word} failed {'more' if top.correlation > 0 else 'less'} often: "
+        f"{capital(top.scope)}s with higher {top.word} failed {'more' if top.correlation > 0 else 'less'} often: "
         f"a {strength} correlation, and the largest found ({figures}).{others}"
     )
 

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Missing, Parts, Units, chart, split
+from foreshock.report.chart import Missing, Parts, chart, split
+from foreshock.report.subject import Units
 from foreshock.report.wording import capital, count, listing, percent
 
 NO_JOBS = "There are no job or task events."
@@ -93,8 +94,7 @@ def settings(rows: pd.DataFrame, units: Units) -> Parts:
 def sizes(rows: pd.DataFrame, units: Units) -> Parts:
     share = rows[["jobs", "tasks"]] / rows[["jobs", "tasks"]].sum()
     traces = [
-        f.columns(name, rows["size"], share[name], colour, text=[*rows[name].map("{:,}".format)])
-        | {"textposition": "outside", "cliponaxis": False}
+        f.labelled(f.columns(name, rows["size"], share[name], colour), rows[name].map("{:,}".format))
         for name, colour in (("jobs", f.BLUE), ("tasks", f.ORANGE))
     ]
     yield f.figure("", traces, f.category_axis("Tasks in the job", rows["size"]), f.share_axis("Share of all"))
@@ -132,7 +132,7 @@ def outcomes(rows: pd.DataFrame, units: Units) -> Parts:
         ways = {"finished": jobs.finish, "failed or were lost": jobs.fail + jobs.lost}
         ways |= {"were killed": jobs.kill, "were evicted": jobs.evict}
         said = listing(f"{percent(number / ended)} {way}" for way, number in ways.items() if number)
-        yield f"Of {count(ended, 'job')} that ended, {said}. Unfinished: {jobs.unfinished:,}."
+        yield f"Of {count(jobs.sum(), 'job')}, {ended:,} ended: {said}."
 
 
 @chart(

@@ -3,9 +3,10 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Chart, Missing, Parts, Units, chart
+from foreshock.report.chart import Chart, Missing, Parts, chart
 from foreshock.report.sections.durations import spread
-from foreshock.report.wording import RESOURCES, capital, count, difference, percent
+from foreshock.report.subject import Units
+from foreshock.report.wording import RESOURCES, amount, capital, count, difference, percent
 
 GROUPS = {"killers": f.RED, "other tasks": f.BLUE}
 WAYS = {
@@ -15,7 +16,7 @@ WAYS = {
     "others, another machine": f.SKY,
 }
 CAUSES = {"fail": "a failure", "evict": "an eviction", "lost": "a loss"}
-NO_FAILURES = "No task has failed."
+_TWO_ROWS_OF_LEGEND = {"height": 360, "margin": {"l": 10, "r": 24, "t": 80, "b": 10}}
 
 
 def _grouped(rows: pd.DataFrame) -> pd.DataFrame:
@@ -35,16 +36,15 @@ def _ways(rows: pd.DataFrame) -> pd.Series:
     FROM failures_per_task WHERE cluster = {cluster} AND failures > 0
     GROUP BY killer, floor(log(2, failures)) ORDER BY fewest, killer
     """,
-    NO_FAILURES,
-    "Tasks that failed or were lost at least once. A killer has done so as often as killer_failures, 10 by default.",
+    "No task has failed.",
+    "Tasks that failed or were lost at least once. A killer is one that has done so 10 times or more, by default.",
 )
 def failures(rows: pd.DataFrame, units: Units) -> Parts:
     bins = [f"{row.fewest:,}" + (f"-{row.most:,}" if row.most > row.fewest else "") for row in rows.itertuples()]
     rows = _grouped(rows).assign(bin=bins)
     for column in ("tasks", "failures"):
         traces = [
-            f.columns(name, own["bin"], own[column], colour, text=[*own[column].map("{:,.0f}".format)])
-            | {"textposition": "outside", "cliponaxis": False}
+            f.labelled(f.columns(name, own["bin"], own[column], colour), own[column].map("{:,.0f}".format))
             for name, own, colour in f.present(rows, "group", GROUPS)
         ]
         x, y = f.category_axis("Failures of the task", bins), f.axis(f"Number of {column}")
@@ -55,7 +55,7 @@ def failures(rows: pd.DataFrame, units: Units) -> Parts:
     else:
         yield (
             f"{count(killers['tasks'].sum(), 'killer task')} ({percent(killers['tasks'].sum() / rows['tasks'].sum())} "
-            f"of the tasks that failed) had {percent(killers['failures'].sum() / rows['failures'].sum())} of all "
+            f"of those that failed) had {percent(killers['failures'].sum() / rows['failures'].sum())} of all "
             f"{count(rows['failures'].sum(), 'failure')}. The worst failed {most}."
         )
 
@@ -67,7 +67,7 @@ def failures(rows: pd.DataFrame, units: Units) -> Parts:
     FROM killer_usage WHERE cluster = {cluster} AND measured_hours > 0 ORDER BY killer
     """,
     "There are no usage records of tasks.",
-    "Means per task over all usage windows, weighed by their length.",
+    "Means per task over all usage windows, weighed by their length. The legend says how many hours were measured.",
 )
 def usage(rows: pd.DataFrame, units: Units) -> Parts:
     if not rows["killer"].any():
@@ -75,10 +75,11 @@ def usage(rows: pd.DataFrame, units: Units) -> Parts:
         return
     measures = {"request": "request", "avg": "average", "peak": "peak"}
     for resource, word in RESOURCES.items():
-        traces = [
-            f.columns(name, measures.values(), own[[f"{resource}_{part}" for part in measures]].iloc[0], colour)
-            for name, own, colour in f.present(_grouped(rows), "group", GROUPS)
-        ]
+        traces = []
+        for name, own, colour in f.present(_grouped(rows), "group", GROUPS):
+            means = own[[f"{resource}_{part}" for part in measures]].iloc[0]
+            trace = f.columns(f"{name} ({amount(own['measured_hours'].item())} h)", measures.values(), means, colour)
+            traces.append(f.labelled(trace, means.map(amount, na_action="ignore")))
         y = f.axis(f"{capital(word)} per task ({units.of(resource)})")
         yield f.figure(capital(word), traces, f.category_axis("Measure", measures.values()), y)
 
@@ -100,14 +101,14 @@ def _restarts(cause: str) -> Chart:
         ways = f.present(rows.assign(way=_ways(rows)), "way", WAYS)
         x = f.category_axis("Wait before the restart", rows["wait"])
         counts = [f.columns(way, own["wait"], own["restarts"], colour) for way, own, colour in ways]
-        yield f.figure("How often", counts, x, f.axis("Number of restarts"), height=360)
+        yield f.figure("How often", counts, x, f.axis("Number of restarts"), **_TWO_ROWS_OF_LEGEND)
         if rows["ended"].any():
             successes = [
                 f.with_interval(f.dots(way, own["wait"], own["success_ratio"], colour), own, "success_ratio")
                 for way, own, colour in ways
             ]
             y = f.share_axis("Success ratio")
-            yield f.figure("How well", successes, x, y, scattermode="group", scattergap=0.4, height=360)
+            yield f.figure("How well", successes, x, y, scattermode="group", scattergap=0.4, **_TWO_ROWS_OF_LEGEND)
         if cause == "fail":
             yield _same_or_another(rows)
 
@@ -115,14 +116,16 @@ def _restarts(cause: str) -> Chart:
 
 
 def _same_or_another(rows: pd.DataFrame) -> str:
-    same, another = (rows[rows["same_machine"] == side].sum(numeric_only=True) for side in (True, False))
-    restarts = same.restarts + another.restarts
-    said = f"Of {count(restarts, 'restart')} after a failure, {percent(same.restarts / restarts)} kept their machine."
+    """Killers are left out of the comparison: a few of them make most restarts, which are then not independent."""
+    restarts, kept = rows["restarts"].sum(), rows["restarts"][rows["same_machine"]].sum()
+    said = f"Of {count(restarts, 'restart')} after a failure, {percent(kept / restarts)} were on the same machine."
+    others = rows[~rows["killer"]]
+    same, another = (others[others["same_machine"] == side].sum(numeric_only=True) for side in (True, False))
     if not (same.ended and another.ended):
         return said
     return (
-        f"{said} Of those that ended, {percent(same.finished / same.ended)} finished, against "
-        f"{percent(another.finished / another.ended)} on another machine "
+        f"{said} Killers aside, {percent(same.finished / same.ended)} of those that ended there finished, against "
+        f"{percent(another.finished / another.ended)} elsewhere "
         f"({difference(same.finished, same.ended, another.finished, another.ended)})."
     )
 

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Parts, Units, chart
+from foreshock.report.chart import Missing, Parts, chart
+from foreshock.report.subject import Units
 from foreshock.report.wording import count, difference, percent
 from storage.aggregate_tables import FEATURES
 
 NO_ENDS = "No run that failed or finished has a usage window with its memory and a limit or request."
+_ONLY_FAILURES = Missing("No run that finished has a usage window, so there is nothing to compare failures with.")
 _RATIO = "failed, finished, failure_ratio, failure_ratio_low, failure_ratio_high"
 _NOTE = "Failed over failed and finished runs, by the run's last window, with 95% intervals."
 _POPULATIONS = {"last_window": "Last windows of runs that failed or finished", "window": "All usage windows"}
@@ -18,6 +20,19 @@ _POPULATIONS["run"] = "Runs that failed or finished"
 def _ratios(name: str, x: pd.Series, rows: pd.DataFrame, colour: str) -> f.Trace:
     trace = f.with_interval(f.columns(name, x, rows["failure_ratio"], colour), rows, "failure_ratio")
     return f.hovering(trace, (f"{row.failed:,} failed, {row.finished:,} finished" for row in rows.itertuples()))
+
+
+def _against_rest(rows: pd.DataFrame, chosen: pd.Series, did: str) -> Parts:
+    """Says nothing unless there are runs on both sides, and some failed."""
+    ended = rows["failed"] + rows["finished"]
+    failed, runs = rows["failed"][chosen].sum(), ended[chosen].sum()
+    other_failed, others = rows["failed"][~chosen].sum(), ended[~chosen].sum()
+    if runs and others and failed + other_failed:
+        yield (
+            f"Of runs that {did} in their last window, {failed:,} in {runs:,} failed rather than finished "
+            f"({percent(failed / runs)}), against {percent(other_failed / others)} of the rest "
+            f"({difference(failed, runs, other_failed, others)})."
+        )
 
 
 @chart(
@@ -30,9 +45,13 @@ def _ratios(name: str, x: pd.Series, rows: pd.DataFrame, colour: str) -> f.Trace
     _NOTE,
 )
 def deciles(rows: pd.DataFrame, units: Units) -> Parts:
+    if not rows["finished"].any():
+        yield _ONLY_FAILURES
+        return
     names = {n: f"{10 * n - 10}-{10 * n}%" for n in range(1, 10)} | {10: "90% and up"}
     x = f.category_axis("Average memory over assigned memory", names.values()) | {"range": [-0.5, 9.5]}
     yield f.figure("", [_ratios("", rows["memory_class"].map(names), rows, f.RED)], x, f.share_axis("Failure ratio"))
+    yield from _against_rest(rows, rows["memory_class"] == 10, "averaged 90% or more of their assigned memory")
 
 
 @chart(
@@ -45,19 +64,19 @@ def deciles(rows: pd.DataFrame, units: Units) -> Parts:
     _NOTE,
 )
 def overruns(rows: pd.DataFrame, units: Units) -> Parts:
+    if not rows["finished"].any():
+        yield _ONLY_FAILURES
+        return
     rows = rows.assign(side=rows["exceeded"].map({False: "within", True: "over"}))
     traces = [
         _ratios(f"{side} the assigned memory", own["measure"], own, colour)
         for side, own, colour in f.present(rows, "side", {"within": f.BLUE, "over": f.RED})
     ]
     yield f.figure("", traces, f.category_axis("Measure of memory", rows["measure"]), f.share_axis("Failure ratio"))
-    if len(peaks := rows[rows["measure"] == "peak"]) == 2 and peaks["failed"].any():
-        (within, within_all), (over, over_all) = ((r.failed, r.failed + r.finished) for r in peaks.itertuples())
-        yield (
-            f"Among runs that failed or finished, {over:,} of the {over_all:,} whose last peak was over their assigned "
-            f"memory failed ({percent(over / over_all)}), against {percent(within / within_all)} of the rest "
-            f"({difference(over, over_all, within, within_all)})."
-        )
+    if not rows["exceeded"].any():
+        yield Missing("No run that failed or finished was over its assigned memory in its last window.")
+    peaks = rows[rows["measure"] == "peak"]
+    yield from _against_rest(peaks, peaks["exceeded"], "peaked over their assigned memory")
 
 
 @chart(
@@ -97,13 +116,16 @@ def cloud(rows: pd.DataFrame, units: Units) -> Parts:
     ORDER BY population, feature, other
     """,
     "There are no usage windows, and no runs that failed or finished, whose features vary.",
-    "Pearson's r, each pair over the rows that have both. Features that are unknown or constant are left out.",
+    "Pearson's r, each pair over the rows that have both. Features that are unknown or constant are left out. "
+    "cpi is cycles, and mai is memory accesses, per instruction.",
 )
 def matrix(rows: pd.DataFrame, units: Units) -> Parts:
-    population = next(name for name in _POPULATIONS if name in {*rows["population"]})
+    # A population in which failing varies says more than one in which it does not.
+    usable = {*rows["population"][rows["feature"] == "failed"]} or {*rows["population"]}
+    population = next(name for name in _POPULATIONS if name in usable)
     grid = rows[rows["population"] == population].pivot(index="feature", columns="other", values="correlation")
     order = [name for name in FEATURES if name in grid]
-    names = [name.replace("_", " ") for name in order]
+    names = [name.replace("_", " ").replace("cpu", "CPU") for name in order]
     heatmap = {"type": "heatmap", "x": names, "y": names, "z": grid.loc[order, order].round(3).to_numpy().tolist()}
     scale = {"zmin": -1, "zmax": 1, "colorscale": [[0, f.BLUE], [0.5, "#f4f4f4"], [1, f.RED]], "xgap": 1, "ygap": 1}
     labels = {

@@ -3,8 +3,9 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Parts, Units, chart
+from foreshock.report.chart import Parts, chart
 from foreshock.report.sections.events import MOST_DAYS
+from foreshock.report.subject import Units
 from foreshock.report.wording import amount
 
 

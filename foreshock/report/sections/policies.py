@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Panel, Parts, Units, chart
+from foreshock.report.chart import Chart, Panel, Parts
 from foreshock.report.snapshot import Snapshot
-from foreshock.report.subject import Subject
+from foreshock.report.subject import Subject, Units
 from foreshock.report.wording import amount, count, percent
 from foreshock.whatif import whatif
 from storage.tables import SCHEMA
@@ -16,8 +16,7 @@ from storage.tables import SCHEMA
 _NO_ACCESS = "Pricing policies needs the tables behind the views, which this login may not read."
 
 
-@chart("Price of each policy", query="", missing="No task has failed, so no policy would change anything.")
-def prices(rows: pd.DataFrame, units: Units) -> Parts:
+def _draw(rows: pd.DataFrame, units: Units) -> Parts:
     measures = {
         "schedulings_saved": ("Schedulings saved", "Number of schedulings", f.GREEN),
         "cpu_hours_saved": ("CPU saved", f"CPU of failed runs ({units.cpu_hours})", f.GREEN),
@@ -27,8 +26,9 @@ def prices(rows: pd.DataFrame, units: Units) -> Parts:
         "tasks_delayed": ("Tasks that would have finished later", "Number of tasks", f.ORANGE),
     }
     for column, (title, unit, colour) in measures.items():
-        trace = f.bars("", rows["policy"], rows[column], colour, rows[column].map(amount))
-        x = f.axis(unit, range=[0, 1.1 * rows[column].max() or 5])
+        values = rows[column] if "hours" in column else rows[column].round()
+        trace = f.bars("", rows["policy"], values, colour, values.map(amount))
+        x = f.axis(unit, range=[0, 1.1 * values.max() or 5])
         yield f.figure(title, [trace], x, f.list_axis("Policy", rows["policy"], longest=40))
     saving = rows[rows["schedulings_saved"] > 0].sort_values("schedulings_saved", ascending=False, kind="stable")
     if saving.empty:
@@ -36,7 +36,7 @@ def prices(rows: pd.DataFrame, units: Units) -> Parts:
         return
     yield f"Of {len(rows)} policies priced, the one that saves most schedulings is {_price(saving.iloc[0], units)}"
     if saving["tasks_lost"].iloc[0] and len(harmless := saving[saving["tasks_lost"] == 0]):
-        yield f"The best that loses no finish is {_price(harmless.iloc[0], units)}"
+        yield f"Without losing a task that finished, most are saved by {_price(harmless.iloc[0], units)}"
 
 
 def _price(row: pd.Series, units: Units) -> str:
@@ -53,13 +53,23 @@ def _price(row: pd.Series, units: Units) -> str:
     )
 
 
-def priced(stored: Snapshot, subject: Subject) -> Panel:
-    command = f"foreshock whatif {shlex.quote(f'--cluster={subject.name}')} --json"
-    if not stored.rows(f"SELECT has_schema_privilege('{SCHEMA}', 'usage')").iloc[0, 0]:
-        return replace(prices, missing=_NO_ACCESS).panel(command, pd.DataFrame(), subject.units, "Command")
-    comparison = whatif(stored, subject.name)
-    rows = pd.DataFrame(map(asdict, comparison.prices if comparison.failures else []))
-    noted = replace(
-        prices, note="Each policy is priced on its own, on the stored history. " + " ".join(comparison.assumptions)
+class _Priced(Chart):
+    def answer(self, stored: Snapshot, subject: Subject) -> Panel:
+        command = f"foreshock whatif --cluster {shlex.quote(subject.name)} --json"
+        if not stored.rows(f"SELECT has_schema_privilege('{SCHEMA}', 'usage')").iloc[0, 0]:
+            return replace(self, missing=_NO_ACCESS).panel("Command", command, pd.DataFrame(), subject.units)
+        comparison = whatif(stored, subject.name)
+        rows = pd.DataFrame(map(asdict, comparison.prices if comparison.failures else []))
+        panel = self.panel("Command", command, rows.assign(schedulings=comparison.schedulings), subject.units)
+        return replace(panel, assumptions=tuple(comparison.assumptions))
+
+
+CHARTS: list[Chart] = [
+    _Priced(
+        title="Price of each policy",
+        query="",
+        missing="No task has failed, so no policy would change anything.",
+        note="Each policy is priced on its own, by going through the stored runs of the tasks that have failed.",
+        draw=_draw,
     )
-    return noted.panel(command, rows.assign(schedulings=comparison.schedulings), subject.units, "Command")
+]

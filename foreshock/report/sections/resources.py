@@ -3,8 +3,9 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Missing, Parts, Units, chart
+from foreshock.report.chart import Missing, Parts, chart
 from foreshock.report.sections.events import MOST_DAYS
+from foreshock.report.subject import Units
 from foreshock.report.wording import RESOURCES, capital, listing, percent
 
 MOST_POINTS = 1000
@@ -17,18 +18,31 @@ LACKS = {
 }
 
 
+def _thin_cover(rows: pd.DataFrame) -> str:
+    """Says so if there is usage, but for under half of the time that tasks ran."""
+    running, measured = (rows[name] @ rows["windows"] for name in ("tasks_running", "tasks_measured"))
+    return (
+        f"Usage records cover {percent(measured / running)} of the time that tasks ran"
+        if 0 < measured < running / 2
+        else ""
+    )
+
+
 def _levels(rows: pd.DataFrame, units: Units, time: str, x: f.Axis, mark: f.Mark) -> Parts:
     for resource, word in RESOURCES.items():
         known = {level: colour for level, colour in LEVELS.items() if rows[f"{resource}_{level}"].any()}
         if traces := [mark(level, rows[time], rows[f"{resource}_{level}"], hue) for level, hue in known.items()]:
             yield f.figure(capital(word), traces, x, f.axis(f"{capital(word)} ({units.of(resource)})"))
     yield from (Missing(why) for level, why in LACKS.items() if not rows.filter(like=level).any(axis=None))
+    if thin := _thin_cover(rows):
+        yield Missing(f"{thin}, so “used” is not the whole cluster's.")
 
 
 @chart(
     "Resources per 5-minute window",
     f"""
-    SELECT min(window_start) AS window_start,
+    SELECT min(window_start) AS window_start, avg(tasks_running) AS tasks_running,
+        avg(tasks_measured) AS tasks_measured, count(*) AS windows,
         avg(cpu_capacity) AS cpu_capacity, avg(cpu_requested) AS cpu_requested, avg(cpu_used) AS cpu_used,
         avg(memory_capacity) AS memory_capacity, avg(memory_requested) AS memory_requested,
         avg(memory_used) AS memory_used
@@ -71,8 +85,7 @@ def days(rows: pd.DataFrame, units: Units) -> Parts:
     if taken:
         yield f"Running tasks requested {listing(taken)} on average{period}."
     if used:
-        running, measured = (rows[name] @ rows["windows"] for name in ("tasks_running", "tasks_measured"))
-        cover = f" Usage covers only {percent(measured / running)} of running time." if measured < running / 2 else ""
+        cover = f" {thin}." if (thin := _thin_cover(rows)) else ""
         daily = ", day by day" if rows["cpu_use_ratio"].count() > 1 else ""
         yield f"Tasks that report usage used {listing(used)} they requested{daily}{period}.{cover}"
 

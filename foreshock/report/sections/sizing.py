@@ -3,13 +3,14 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Chart, Missing, Parts, Units, chart
+from foreshock.report.chart import Chart, Missing, Parts, chart
+from foreshock.report.subject import Units
 from foreshock.report.wording import RESOURCES, amount, capital, count, percent
 
 SHOWN = 10
 NO_USAGE = "No job has usage records and a request to compare them with."
 RISKS = {
-    "cpu": "Task time above the request",
+    "cpu": "Share of time above the request",
     "memory": "Hourly chance of a peak above the request",
 }
 
@@ -17,7 +18,8 @@ _TOTALS = """
     SELECT '{0}' AS resource, count(*) AS jobs, count(*) FILTER (WHERE hours < 24) AS young_jobs,
         count(*) FILTER (WHERE {0}_freed > 0) AS shrinking, count(*) FILTER (WHERE {0}_freed < 0) AS growing,
         sum({0}_request * task_hours) AS requested, sum({0}_recommended * task_hours) AS recommended,
-        sum({0}_used * task_hours) AS used,
+        sum({0}_used * task_hours) AS used, sum(greatest({0}_hours_freed, 0)) AS freed,
+        sum(greatest(-{0}_hours_freed, 0)) AS added,
         avg({0}_overrun_risk_now) AS risk_now, avg({0}_overrun_risk) AS risk
     FROM right_sizing WHERE cluster = {{cluster}} AND {0}_freed IS NOT NULL HAVING sum({0}_request) > 0"""
 
@@ -38,24 +40,21 @@ def totals(rows: pd.DataFrame, units: Units) -> Parts:
         yield f.figure(capital(word), [trace], x, f.list_axis("Level", levels))
         yield _change(row, units)
     if young := rows["young_jobs"].max():
-        yield (
-            f"{young:,} of these {count(rows['jobs'].max(), 'job')} have under 24 hours of usage, and may not have "
-            "shown their peaks. Their recommendations carry a wider margin."
-        )
+        which = "Every job" if young == rows["jobs"].max() else f"{young:,} of {count(rows['jobs'].max(), 'job')}"
+        yield f"{which} had less than a day of usage, which may miss peaks, so the margins are wider."
 
 
 def _change(row: pd.Series, units: Units) -> str:
-    freed = row.requested - row.recommended
-    said = (
-        f"The recommended requests would {'free' if freed >= 0 else 'add'} {percent(abs(freed) / row.requested)} of "
-        f"the {RESOURCES[row.resource]} requested by {count(row.jobs, 'job')} with usage ({amount(abs(freed))} "
-        f"{units.of(f'{row.resource}_hours')}): less for {row.shrinking:,} and more for {row.growing:,}."
-    )
+    moves = {f"free {percent(row.freed / row.requested)} in {count(row.shrinking, 'job')}": row.shrinking}
+    moves[f"add {percent(row.added / row.requested)} in {count(row.growing, 'job')}"] = row.growing
+    requested = f"{amount(row.requested)} {units.of(f'{row.resource}_hours')} of {RESOURCES[row.resource]}"
+    changes = " and ".join(move for move, jobs in moves.items() if jobs) or "change nothing"
+    said = f"Of the {requested} that jobs with usage requested, the recommendations {changes}."
     if pd.isna(row.risk):
         return said
     return (
-        f"{said} The estimated {RISKS[row.resource].lower()} goes from {percent(row.risk_now)} to "
-        f"{percent(row.risk)} for the average job."
+        f"{said} The average job's estimated {RISKS[row.resource].lower()} goes from {percent(row.risk_now)} to "
+        f"{percent(row.risk)}."
     )
 
 

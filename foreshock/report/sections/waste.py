@@ -3,7 +3,8 @@
 import pandas as pd
 
 from foreshock.report import figures as f
-from foreshock.report.chart import Chart, Missing, Parts, Units, chart
+from foreshock.report.chart import Chart, Missing, Parts, chart
+from foreshock.report.subject import Units
 from foreshock.report.wording import RESOURCES, amount, capital, count, percent
 from storage.views.machines import FALSE_ALARM, FEWEST_OWNERS
 
@@ -24,8 +25,9 @@ def _waste(subject: str) -> Chart:
         WHERE failed_runs > 0 AND {subject} IS NOT NULL
         ORDER BY failed_cpu_hours DESC, failed_memory_hours DESC, failed_runs DESC, {subject} LIMIT {SHOWN}
         """,
-        f"No run with a known start and {subject} has failed.",
-        f"Request times length, over runs that failed or were lost, for up to {SHOWN} {subject}s with the most CPU.",
+        "No run of a task has failed with its start"
+        + (" and its owner on record." if subject == "owner" else " on record."),
+        f"Request times length, over runs that failed or were lost, for up to {SHOWN} {subject}s that wasted most CPU.",
     )
     def waste(rows: pd.DataFrame, units: Units) -> Parts:
         for resource, word in RESOURCES.items():
@@ -78,14 +80,16 @@ def machines(rows: pd.DataFrame, units: Units) -> Parts:
         f.bars(verdict, own["machine"], own["failed_jobs"], colour)
         for verdict, own, colour in f.present(rows, "verdict", {"unusual": f.RED, "not unusual": f.GREY})
     ]
-    traces.append(f.dots("expected for its runs", rows["expected_jobs"], rows["machine"], f.BLUE, symbol="diamond"))
+    traces.append(
+        f.dots("expected for its runs", rows["expected_jobs"], rows["machine"], f.ORANGE, symbol="diamond", size=10)
+    )
     x, y = f.axis("Number of different jobs that failed there"), f.list_axis("Machine", rows["machine"])
     yield f.figure("", traces, x, y, barmode="stack")
     top = next(rows.itertuples())
     if top.unusual:
         yield (
             f"Unrelated jobs failed unusually often on {top.all_unusual:,} of {count(top.all_machines, 'machine')}. "
-            f"On {top.machine}, {count(top.failed_jobs, 'job')} of {count(top.failed_owners, 'owner')} failed, "
+            f"On machine {top.machine}, {count(top.failed_jobs, 'job')} of {count(top.failed_owners, 'owner')} failed, "
             f"where {top.expected_jobs:.1f} were expected."
         )
     else:
