@@ -22,12 +22,14 @@ HISTORY = np.dtype(
         "recent_share",  # failures over ends, fading quickly
         "share",  # failures over ends, fading slowly
         "per_start",  # failures over starts
-        "peer_share",  # the share among retries after a failure if this is one, else among the rest
+        "peers",  # ended retries after a failure if this is one, else the other ends
+        "peer_share",
         "finish_share",
         "evict_share",
         "last_few",  # the share among about the last 3 ends
         "last_many",  # and about the last 30
         "streak",  # failures in a row, or minus the other ends in a row
+        "last_outcome",
         "since_failure_s",
         "since_finish_s",
         "since_start_s",
@@ -59,6 +61,9 @@ RUN = np.dtype(
         *_floats("since_failure_s", "wait_s", "same_machine", "age_s", "age_over_failed", "age_over_finished"),
         *_floats("job_age_s", "job_tasks", "job_failed_tasks", "job_worst_streak", "job_ended"),
         *_floats("program_job_share", "owner_job_share"),
+        *_floats("retry", "inherited"),  # it follows a failure; that of a run whose start was not seen
+        *_floats("job_retries", "job_retry_share"),  # its retries that ended other than by eviction; those that failed
+        *_floats("last_memory"),  # the peak over the limit in the last window of the run before
         ("job", HISTORY),
         ("program", HISTORY),
         ("owner", HISTORY),

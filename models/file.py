@@ -22,7 +22,8 @@ FORMAT_VERSION = 1
 MOST_BYTES = 64 << 20
 STARTER = Path(__file__).with_name("starter.npz")
 
-_FEATURES = {"runs": features.names(features.RUN), "jobs": features.names(features.JOB)}
+_LAYOUTS = {"runs": features.RUN, "jobs": features.JOB}
+_FEATURES = {part: features.names(layout) for part, layout in _LAYOUTS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Model:
         for part in _FEATURES:
             for index, layer in enumerate(getattr(self, part).layers):
                 arrays[f"{part}.{index}.trees"] = np.frombuffer(layer.trees.encode(), np.uint8)
+                arrays[f"{part}.{index}.coefficients"] = layer.coefficients
                 arrays[f"{part}.{index}.points"] = layer.neighbours.points
                 arrays[f"{part}.{index}.counts"] = layer.neighbours.counts
         return arrays | {f"forecaster.{name}": array for name, array in sorted(self.forecaster.arrays().items())}
@@ -69,6 +71,9 @@ class Model:
     @classmethod
     def from_bytes(cls, data: bytes, source: str = "The model") -> "Model":
         """Raises ForeshockError, naming `source`, unless the data is a whole model that this release can use."""
+        from lightgbm.basic import LightGBMError
+
+        malformed = (zipfile.BadZipFile, zlib.error, LightGBMError, EOFError, MemoryError, RuntimeError)
         try:
             arrays = _unpack(data)
             header = json.loads(arrays["foreshock"].tobytes())
@@ -83,7 +88,7 @@ class Model:
             return cls(str(header["label"]), next(risks), next(risks), Forecaster.from_arrays(weights))
         except ForeshockError as error:
             raise ForeshockError(f"{source} cannot be used. {error}") from error
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        except (*malformed, LookupError, TypeError, ValueError) as error:
             raise ForeshockError(f"{source} is damaged, or is not a file that `foreshock train` wrote.") from error
 
     @classmethod
@@ -118,5 +123,9 @@ def _risk_model(arrays: dict[str, np.ndarray], part: str) -> RiskModel:
     layers: list[Layer] = []
     while f"{(prefix := f'{part}.{len(layers)}')}.trees" in arrays:
         neighbours = Neighbours(arrays[f"{prefix}.points"], arrays[f"{prefix}.counts"])
-        layers.append(Layer(neighbours, arrays[f"{prefix}.trees"].tobytes().decode()))
-    return RiskModel(tuple(layers))
+        layers.append(Layer(neighbours, arrays[f"{prefix}.coefficients"], arrays[f"{prefix}.trees"].tobytes().decode()))
+    model = RiskModel(tuple(layers))
+    # Using it once finds parts that do not fit together now, instead of in a worker.
+    if not np.isfinite(model.predict(np.zeros(1, _LAYOUTS[part]))[0]).all():
+        raise ValueError(part)
+    return model

@@ -11,17 +11,17 @@ from models.forecast import Forecaster
 from models.risk import RiskModel
 from records.schema import DAY_US, HOUR_US
 
-EXAMPLE_LIMITS: dict[int, int] = {Head.START: 60_000, Head.JOB: 60_000, Head.RUNNING: 20_000, Head.FORECAST: 3_000}
+EXAMPLE_LIMITS: dict[int, int] = {Head.START: 50_000, Head.JOB: 80_000, Head.RUNNING: 20_000, Head.FORECAST: 3_000}
 """How many of its latest examples each head keeps."""
 
-HELD_OUT = 0.2
+HELD_OUT = 0.15
 """The latest examples, as a share of all, on which a candidate is judged and from which it does not learn."""
 
 FEWEST_HELD_OUT = 100
-MARGIN = 0.005
+MARGIN = 0.01
 """The share by which a candidate's loss must be below the incumbent's."""
 
-_PACE = ((4 * HOUR_US, HOUR_US), (DAY_US, 4 * HOUR_US), (7 * DAY_US, DAY_US))
+_PACE = ((4 * HOUR_US, HOUR_US), (DAY_US, 4 * HOUR_US), (14 * DAY_US, DAY_US))
 _LATER_INTERVAL_US = 2 * DAY_US
 """Until a cluster is so old, it is refitted so often; and after that, every two days."""
 
@@ -51,7 +51,8 @@ def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
         "jobs": job_outcomes(examples, boundary_us),
         "forecaster": continuations(examples),
     }
-    winners, report = {}, {}
+    winners: dict[str, Any] = {}
+    report = {}
     for name, data in parts.items():
         if HELD_OUT * len(data) < FEWEST_HELD_OUT:
             continue

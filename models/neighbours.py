@@ -71,8 +71,18 @@ class Neighbours:
 
         return KDTree(self.points, leaf_size=16)
 
+    @cached_property
+    def _found(self) -> dict[bytes, np.ndarray]:
+        return {}
+
     def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._tree.query(points, k=min(NEIGHBOURS, len(self.points)))
+        """Returns distances and references. There are few distinct points, and each is searched for only once."""
+        keys = [point.tobytes() for point in points]
+        if new := [index for index, key in enumerate(keys) if key not in self._found]:
+            answers = np.stack(self._tree.query(points[new], k=min(NEIGHBOURS, len(self.points))), axis=1)
+            self._found.update(zip((keys[index] for index in new), answers, strict=True))
+        found = np.array([self._found[key] for key in keys])
+        return found[:, 0], found[:, 1].astype(int)
 
     def votes(self, points: np.ndarray) -> np.ndarray:
         """Returns the share of each Verdict. A reference counts for more if it is near and stands for many runs."""

@@ -1,16 +1,17 @@
-"""The probability that a run, or a job, ends in failure: boosted trees over the features and the KNN's vote.
+"""The probability that a run, or a job, ends in failure.
 
-A model is a base layer, which `foreshock train` makes, and on top of it a layer learned from the stream, which
-corrects the base. So a cluster's first few failures adjust what is known instead of replacing it.
+A layer is a regression, and boosted trees that correct it from all features and the KNN's vote. A model has a base
+layer, which `foreshock train` makes, and may have one on top that was learned from the stream. So a cluster's first
+few failures adjust what is known instead of replacing it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from models import features
+from models import features, regression
 from models.examples import Outcomes
 from models.neighbours import Neighbours, grades
 from records.codes import Verdict
@@ -19,30 +20,31 @@ PRIOR_LOG_ODDS = -3.0
 FOLDS = 4
 FEWEST_FAILING_JOBS = 3
 """Nothing is learned from the failures of fewer jobs, and that holds for the usage features on their own too."""
-FEWEST_FAILURES_WITH_USAGE = 100
+FEWEST_FAILURES_WITH_USAGE = 50
 
 _TREES = {
     "objective": "binary",
-    "num_leaves": 15,
     "min_data_in_leaf": 40,
-    "lambda_l2": 20,
     "max_delta_step": 3,
     "feature_fraction": 0.4,
     "max_bin": 63,
-    "extra_trees": True,
-    "learning_rate": 0.12,
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
     "seed": 0,
     "verbosity": -1,
 }
-BASE_TREES, STREAM_TREES = 80, 30
+_STRENGTH = {
+    features.RUN: {"num_iterations": 12, "num_leaves": 7, "learning_rate": 0.05, "lambda_l2": 100, "extra_trees": True},
+    features.JOB: {"num_iterations": 120, "num_leaves": 15, "learning_rate": 0.1, "lambda_l2": 20},
+}
+"""Jobs are many and mostly independent, and can bear stronger trees than runs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     neighbours: Neighbours
+    coefficients: np.ndarray
     trees: str
     """In LightGBM's text format."""
 
@@ -52,24 +54,27 @@ class Layer:
 
         return lightgbm.Booster(model_str=self.trees)
 
+    @property
+    def knows_usage(self) -> bool:
+        return bool(self.coefficients[-regression.USAGE_TERMS :].any())
+
 
 @dataclass(frozen=True, eq=False)
 class RiskModel:
     layers: tuple[Layer, ...] = ()
 
-    @cached_property
+    @property
     def knows_usage(self) -> bool:
         """Whether it has learned from runs that had both usage and an outcome."""
-        return any(
-            name.startswith("usage.") and splits
-            for layer in self.layers
-            for name, splits in zip(layer.booster.feature_name(), layer.booster.feature_importance(), strict=True)
-        )
+        return any(layer.knows_usage for layer in self.layers)
 
     def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns each row's risk and the KNN's Verdict. A row's result does not depend on the other rows."""
         log_odds, votes = self._log_odds(rows)
-        return (1 / (1 + np.exp(-log_odds))).astype(np.float32), votes.argmax(axis=1).astype(np.int8)
+        risk = 1 / (1 + np.exp(-log_odds.clip(-14, 14)))
+        if rows.dtype == features.RUN:
+            risk = np.fmax(risk, _proven_risk(rows))
+        return risk.astype(np.float32), votes.argmax(axis=1).astype(np.int8)
 
     def similar(self, rows: np.ndarray) -> np.ndarray:
         """Returns, for each row, groups of similar past runs, nearest first: how many ended in each Verdict."""
@@ -77,16 +82,17 @@ class RiskModel:
 
     def loss(self, outcomes: Outcomes) -> float:
         """Returns the mean log loss. Lower is better."""
-        log_odds, _ = self._log_odds(outcomes.rows)
-        return float(np.average(np.logaddexp(0, log_odds) - outcomes.failed * log_odds, weights=outcomes.weight))
+        risk = self.predict(outcomes.rows)[0].astype(np.float64)
+        return float(np.average(-np.log(np.where(outcomes.failed, risk, 1 - risk)), weights=outcomes.weight))
 
     def _log_odds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log_odds, votes = np.full(len(rows), PRIOR_LOG_ODDS), np.zeros((len(rows), len(Verdict)), np.float32)
         if len(rows) and self.layers:
             points, which = grades(rows)
-            inputs = np.hstack([features.matrix(rows), votes])
+            inputs, terms = np.hstack([features.matrix(rows), votes]), regression.terms(rows)
             for layer in self.layers:
                 inputs[:, -len(Verdict) :] = votes = layer.neighbours.votes(points)[which]
+                log_odds += regression.apply(layer.coefficients, terms)
                 log_odds += layer.booster.predict(inputs, raw_score=True, num_threads=1)
         return log_odds, votes
 
@@ -96,17 +102,44 @@ class RiskModel:
 
         if _failing_jobs(outcomes) < FEWEST_FAILING_JOBS or outcomes.failed.all():
             return None
-        base = RiskModel(self.layers[:1])
-        names = [*features.names(outcomes.rows.dtype), *(f"knn.{verdict.name.lower()}" for verdict in Verdict)]
-        inputs = np.hstack([features.matrix(outcomes.rows), _votes_out_of_fold(outcomes)])
-        usage = [name.startswith("usage.") for name in names]
-        with_usage = outcomes[np.isfinite(inputs[:, usage]).any(axis=1)]
-        if _failing_jobs(with_usage) < FEWEST_FAILING_JOBS or with_usage.failed.sum() < FEWEST_FAILURES_WITH_USAGE:
-            inputs[:, usage] = np.nan
-        start, _ = base._log_odds(outcomes.rows)
-        data = lightgbm.Dataset(inputs, outcomes.failed, weight=outcomes.weight, init_score=start, feature_name=names)
-        booster = lightgbm.train(_TREES, data, STREAM_TREES if base.layers else BASE_TREES)
-        return RiskModel((*base.layers, Layer(_neighbours(outcomes), booster.model_to_string())))
+        base, outcomes = RiskModel(self.layers[:1]), _without_stray_usage(outcomes)
+        start, terms = base._log_odds(outcomes.rows)[0], regression.terms(outcomes.rows)
+        coefficients = regression.fit(terms, outcomes.failed, outcomes.weight, start)
+        data = lightgbm.Dataset(
+            np.hstack([features.matrix(outcomes.rows), _votes_out_of_fold(outcomes)]),
+            outcomes.failed,
+            weight=outcomes.weight,
+            init_score=start + regression.apply(coefficients, terms),
+            feature_name=[*features.names(outcomes.rows.dtype), *(f"knn.{verdict.name}" for verdict in Verdict)],
+        )
+        trees = lightgbm.train(_TREES | _STRENGTH[outcomes.rows.dtype], data).model_to_string()
+        return RiskModel((*base.layers, Layer(_neighbours(outcomes), coefficients, trees)))
+
+
+def _proven_risk(rows: np.ndarray) -> np.ndarray:
+    """The least risk of a retry: the share of its job's retries that failed, if many did, and most.
+
+    Storms are too rare to be learned. A task that was first seen failing may have done so for long, so the job's
+    failures speak for it until there are retries. A run that has far outlasted the failed ones is not like them.
+    """
+    job = rows["job"]
+    retries, ended = rows["job_retries"].astype(np.float64), job["ended"].astype(np.float64)
+    prior = rows["inherited"] * np.fmax(job["share"], 0) * ended / (ended + 100)
+    proven = (np.fmax(rows["job_retry_share"], 0) * retries + 20 * prior) / (retries + 20)
+    return np.where(
+        (rows["retry"] > 0) & ~(rows["age_over_failed"] > 3) & (proven > 0.5), np.minimum(proven, 0.9999), 0
+    )
+
+
+def _without_stray_usage(outcomes: Outcomes) -> Outcomes:
+    if outcomes.rows.dtype != features.RUN:
+        return outcomes
+    with_usage = outcomes[np.isfinite(outcomes.rows["usage"]["windows_left"])]
+    if _failing_jobs(with_usage) >= FEWEST_FAILING_JOBS and with_usage.failed.sum() >= FEWEST_FAILURES_WITH_USAGE:
+        return outcomes
+    rows = outcomes.rows.copy()
+    rows["usage"] = rows["last_memory"] = np.nan
+    return replace(outcomes, rows=rows)
 
 
 def _failing_jobs(outcomes: Outcomes) -> int:

@@ -67,7 +67,7 @@ class Alerts:
         trouble.owner, trouble.tasks = signal.owner, signal.tasks
         trouble.facts |= signal.facts
         if signal.kind == "crash_loop":
-            trouble.until_us = signal.until_us
+            trouble.until_us = max(trouble.until_us, signal.until_us)
         else:
             trouble.until_us = tick_us + (STALE_US if signal.tasks else math.ceil(policy.quiet_minutes) * MINUTE_US)
         self._schedule(trouble, tick_us)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from hashlib import blake2b
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable)
@@ -15,6 +16,11 @@ _SOURCES = [source for source in _SOURCES if b"streams.compiled" in source]
 _SOURCES += [(_ROOT / name).read_bytes() for name in ("streams/layout.py", "models/features.py")]
 _DIGEST = blake2b(b"".join(_SOURCES), digest_size=4).hexdigest()
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+variable = cast(Callable[[int], int], np.int64)
+"""Wraps a constant argument, or Numba would compile the function that takes it once for each value."""
+
 
 def kernel(function: Function) -> Function:
     """Compiles a function that Python calls, and keeps the result on disk. It cannot allocate arrays.
@@ -23,10 +29,10 @@ def kernel(function: Function) -> Function:
     digest of all compiled sources.
     """
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def inner(function: Function) -> Function:
     """Compiles a function that only compiled code calls. Counting references to its arrays would cost more than it."""
-    options = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, njit(**options)(function))  # type: ignore[call-overload]
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, njit(**options)(function))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streams.compiled import inner
 from streams.layout import ENDED, Row
-from streams.tally import JOB_PACE, RUN_PACE, is_failure, read_history, seconds_since, share
+from streams.tally import JOB_PACE, RUN_PACE, read_history, seconds_since, share
 
 
 @inner
@@ -23,7 +23,7 @@ def _code(plus_one: int) -> float:
 def describe_run(task: Row, job: Row, groups: np.ndarray, now_us: int, row: Row) -> None:
     """Fills a RUN row, but for its usage part. A job with no program stands in for it."""
     owner, program = groups[job.family], groups[job.program]
-    retry = is_failure(task.outcome)
+    retry = task.retry
     read_history(job.runs, now_us, RUN_PACE, retry, row.job)
     read_history(program.runs if job.program else job.runs, now_us, RUN_PACE, retry, row.program)
     read_history(owner.runs, now_us, RUN_PACE, retry, row.owner)
@@ -31,6 +31,7 @@ def describe_run(task: Row, job: Row, groups: np.ndarray, now_us: int, row: Row)
     row.scheduling_class = _code(job.scheduling_class)
     row.cpu_request = _ratio(task.cpu_request, owner.usual_cpu)
     row.memory_request = _ratio(task.memory_request, owner.usual_memory)
+    row.retry, row.inherited = retry, retry and task.inherited
     row.starts = task.starts
     row.failures = task.failures
     row.streak = task.streak
@@ -39,6 +40,7 @@ def describe_run(task: Row, job: Row, groups: np.ndarray, now_us: int, row: Row)
     row.last_length_s = task.last_length_s if task.last_length_s else math.nan
     row.length_change = task.length_change if task.length_change else math.nan
     row.since_failure_s = seconds_since(task.failed_us, now_us)
+    row.last_memory = task.prior_memory if task.prior_memory else math.nan
     row.wait_s = task.wait_s
     row.same_machine = task.same_machine
     row.age_s = seconds_since(task.start_us, now_us) if task.length_known else math.nan
@@ -48,6 +50,8 @@ def describe_run(task: Row, job: Row, groups: np.ndarray, now_us: int, row: Row)
     row.job_tasks = job.tasks
     row.job_failed_tasks = _ratio(job.failed_tasks, job.tasks)
     row.job_worst_streak = job.worst_streak
+    row.job_retries = max(job.runs.retry_ends - job.runs.retry_evictions, 0)
+    row.job_retry_share = share(job.runs.retry_failures, row.job_retries)
     row.job_ended = job.status == ENDED
     row.program_job_share = share(program.jobs.failures, program.jobs.ends)
     row.owner_job_share = share(owner.jobs.failures, owner.jobs.ends)

@@ -70,9 +70,9 @@ def _trim_events(state: State, now_us: int) -> None:
     latest = events["time_us"] >= tasks["start_us"][owner]
     lasting = latest & ((events["seq"] == tasks["run"][owner]) | (events["time_us"] == tasks["end_us"][owner]))
     kept = (tasks["key"][owner] != 0) & ~events["met"] & (lasting | (events["reach_us"] > now_us - ENDED_US))
-    events = events[kept]
+    events = events.view(f"V{events.itemsize}")[kept].view(events.dtype)  # copying field by field is slow
     order = np.argsort(events["task"], kind="stable")
-    same_task = events["task"][order][1:] == events["task"][order][:-1]
+    same_task = np.diff(events["task"][order]) == 0
     events["before"] = 0
     events["before"][order[1:][same_task]] = order[:-1][same_task] + 1
     tasks["newest_event"] = 0

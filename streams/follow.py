@@ -7,7 +7,7 @@ import numpy as np
 from records.codes import EventType, Kind
 from records.schema import AFTER_TRACE_US
 from streams import join, runs
-from streams.compiled import inner, kernel
+from streams.compiled import inner, kernel, variable
 from streams.describe import describe_job
 from streams.journal import JOB_END, JOB_START, Journal, blank_pages, label, note, subject_of, weight_of
 from streams.layout import ENDED, RUNNING, UNSEEN, Row
@@ -126,14 +126,14 @@ def _start_job(journal: Journal, position: int, now_us: int, stale: bool) -> Non
     record, counts, groups = journal.inputs[position], journal.counts[0], journal.groups
     job = journal.jobs[record.job]
     journal.outputs[position].run = record.seq
-    moment = note(journal, np.int64(JOB_START), position, record.task, now_us)
+    moment = note(journal, variable(JOB_START), position, record.task, now_us)
     describe_job(job, groups, now_us, journal.job_features[counts.jobs])
     counts.jobs += 1
     if stale:
         moment.quiet = True
         return
     if job.sampled:
-        label(journal, job, now_us, np.int64(runs.SUPERSEDED))
+        label(journal, job, now_us, variable(runs.SUPERSEDED))
     for slot in (job.family, job.program, job.namesakes):
         if slot and not job.alloc_set:
             count_start(groups[slot].jobs, now_us, JOB_PACE)
@@ -143,9 +143,10 @@ def _start_job(journal: Journal, position: int, now_us: int, stale: bool) -> Non
     job.retry = groups[job.program].jobs.streak > 0
     job.starts += 1
     if not moment.quiet and not record.before_trace:
-        peers = groups[job.program or job.family].jobs
+        # Long streaks of one outcome teach little.
+        sameness = min(abs(groups[job.family].jobs.streak) / 10, abs(groups[job.program or job.family].jobs.streak) / 2)
         moment.subject = subject_of(job)
-        moment.weight = weight_of(moment.subject, now_us, runs.example_chance(peers.starts / 5))
+        moment.weight = weight_of(moment.subject, now_us, runs.example_chance(sameness))
     job.sampled = moment.weight > 0
 
 
@@ -157,7 +158,7 @@ def _end_job(journal: Journal, position: int, now_us: int) -> None:
     if was_running:
         journal.outputs[position].run = job.run
     if job.sampled and in_trace:
-        label(journal, job, now_us, np.int64(record.type))
+        label(journal, job, now_us, variable(record.type))
     length_s = seconds_since(job.start_us, record.time_us) if was_running and job.length_known else math.nan
     for slot in (job.family, job.program, job.namesakes):
         if slot and not job.alloc_set:
@@ -165,5 +166,5 @@ def _end_job(journal: Journal, position: int, now_us: int) -> None:
             if in_trace and (was_running or job.status == UNSEEN):
                 count_end(groups[slot].jobs, now_us, JOB_PACE, record.type, length_s, job.retry)
     job.status, job.sampled, job.event_us = ENDED, False, min(record.time_us, now_us)
-    moment = note(journal, np.int64(JOB_END), position, record.task, now_us)
+    moment = note(journal, variable(JOB_END), position, record.task, now_us)
     moment.final = record.type in (EventType.FINISH.value, EventType.KILL.value)

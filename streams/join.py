@@ -3,7 +3,7 @@
 import numpy as np
 
 from records.schema import MEASURES, MINUTE_US
-from streams.compiled import inner
+from streams.compiled import inner, variable
 from streams.journal import PRIOR_REPEAT, REPEAT, WINDOW, Journal, ask_risk, note, weight_of
 from streams.layout import RUNNING, WINDOWS, Row
 from streams.runs import open_run
@@ -15,7 +15,7 @@ STRAGGLE_US = 5 * MINUTE_US
 STRETCH_WINDOWS = 6 * WINDOWS
 """The forecaster's examples are drawn in stretches of this many windows."""
 
-_MEMORY, _ASSIGNED = MEASURES.index("memory_avg"), MEASURES.index("memory_assigned")
+_MEMORY, _PEAK, _ASSIGNED = (MEASURES.index(f"memory_{name}") for name in ("avg", "peak", "assigned"))
 
 
 @inner
@@ -96,7 +96,7 @@ def window(journal: Journal, position: int, now_us: int) -> None:
     prior = _is_prior(task, record)
     opens = not prior and in_order and _is_unannounced(task, record)
     if opens:
-        open_run(journal, position, np.int64(0), record.start_us, now_us)
+        open_run(journal, position, variable(0), record.start_us, now_us)
     current = not prior and _may_be(record.machine, task.machine) and record.time_us >= task.start_us
     output.run = task.prior_run if prior else task.run if current else 0
     if current and in_order:
@@ -109,6 +109,8 @@ def window(journal: Journal, position: int, now_us: int) -> None:
     counts.windows += 1
     seen.record, seen.moment = position, counts.moments
     seen.limit = task.memory_limit if task.memory_limit > 0 else assigned if assigned > 0 else np.nan
+    if current and in_order and seen.limit > 0:
+        task.memory = max(np.float32(0), np.fmax(record.measures[_MEMORY], record.measures[_PEAK]) / seen.limit)
     _extend(series, record, history, in_order)
     if in_order:
         _advance(series, record, task.start_us if current else task.prior_start_us)

@@ -10,7 +10,6 @@ from records.schema import MEASURES
 from streams.compiled import inner
 from streams.describe import describe_run
 from streams.layout import WINDOWS, Row, f4, flag, i1, i4, i8, layout
-from streams.tally import is_failure
 from streams.texts import mix
 
 START, STALE_START, RESCORE, WINDOW, REPEAT, PRIOR_REPEAT, END, JOB_START, JOB_END = range(9)
@@ -36,6 +35,7 @@ MOMENT = layout(
     failed=flag,
     final=flag,  # the job has finished or was killed; after another end it may start again
     corroborated=flag,  # a high risk would be worth an alert
+    mass_failures=f4,  # the job's recent failures, if nearly all its runs fail and are restarted
     loop_failures=i4,
     loop_seconds=f4,
     length_s=f4,
@@ -138,7 +138,7 @@ def ask_risk(journal: Journal, moment: Row, chance: float) -> None:
     moment.described = True
     task.scored |= is_current(moment)
     # One failure is no pattern, and one task's own restarts are a matter for crash_loop.
-    alone = is_failure(task.outcome) and job.failed_tasks < 3
+    alone = task.retry and job.failed_tasks < 3
     moment.corroborated = journal.groups[job.family].runs.failures > 1 and not alone
     if not moment.quiet and moment.time_us > task.example_us:
         moment.subject = subject_of(task)

@@ -46,7 +46,9 @@ TALLY = layout(
     failures=f4,
     finishes=f4,
     evictions=f4,
+    last_outcome=i1,
     retry_ends=f4,
+    retry_evictions=f4,
     retry_failures=f4,
     last_few=f4,
     last_many=f4,
@@ -57,6 +59,9 @@ TALLY = layout(
 
 GROUP = layout(key=i8, last_us=i8, runs=TALLY, jobs=TALLY, usual_cpu=f4, usual_memory=f4)
 """The jobs of one family, or those among them that share a program or a name."""
+
+WASTE = layout(spell=i4, until_us=i8, tasks=i4, failures=i4, seconds=f8, cpu_seconds=f8, memory_seconds=f8)
+"""What the failures of a job's latest spell of trouble have cost. Spells are numbered from 1."""
 
 JOB = layout(
     key=i8,
@@ -87,19 +92,16 @@ JOB = layout(
     worst_streak=i4,
     newest_running=i4,  # the head of the list of its running tasks
     burst_failures=i4,
+    burst_retries=i4,
     rescore_at=i4,
     watch=layout(
         ended=flag,
         signalled=flag,
         at_risk=i4,
         leaking=i4,
-        loop=i4,  # numbers its crash loops
-        loop_until_us=i8,
-        loop_tasks=i4,
-        loop_failures=i4,
-        loop_seconds=f8,
-        loop_cpu_seconds=f8,
-        loop_memory_seconds=f8,
+        loop=WASTE,  # of the tasks that fail again and again
+        burst=WASTE,  # of all that fail
+        mass_until_us=i8,
         failures=i4,
         reason=i8,
         exit_code=f8,
@@ -118,6 +120,8 @@ TASK = layout(
     scored=flag,
     prior_scored=flag,
     outcome=i1,  # of its latest end
+    retry=flag,  # it failed, and since then has at most been evicted
+    inherited=flag,  # the start of the run that failed was not seen
     same_machine=flag,
     length_known=flag,
     last_us=i8,
@@ -143,13 +147,16 @@ TASK = layout(
     loop_failures=i4,  # failures in a row that came close together
     loop_seconds=f4,
     wait_s=f4,
+    memory=f4,  # the latest peak of this run, over its limit
+    prior_memory=f4,
     last_length_s=f4,
     length_change=f4,
     watch=layout(
         risk_us=i8,
         risk=f4,
         prior_risk=f4,
-        loop=i4,
+        loop=i4,  # the last spell in which it was counted
+        burst=i4,
         verdict=i1,
         prior_verdict=i1,
         at_risk=flag,

@@ -8,6 +8,9 @@ from streams.compiled import inner, kernel
 class Pool:
     """Slot 0 and key 0 stand for none. A new row is all zeros but for its `key`, and a free one has key 0."""
 
+    _free: np.ndarray
+    _index: np.ndarray
+
     def __init__(self, rows: np.ndarray) -> None:
         """Takes the `used` rows of an earlier pool, or one row of zeros."""
         self.rows = rows[:0]

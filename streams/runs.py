@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from records.codes import EventType
 from records.schema import HOUR_US
-from streams.compiled import inner
+from streams.compiled import inner, variable
 from streams.journal import END, RESCORE, STALE_START, START, Journal, ask_risk, label, note
 from streams.layout import ENDED, RUNNING, UNSEEN, Row
 from streams.tally import RUN_PACE, blend, count_end, count_start, is_failure, seconds_since
@@ -22,7 +20,7 @@ SUPERSEDED = 0
 @inner
 def example_chance(among: float) -> float:
     """The tasks of a large job are much alike, so that few of them are needed."""
-    return (4 / max(among, 1.0)) ** 0.6
+    return (4 / max(among, 1.0)) ** 0.9
 
 
 @inner
@@ -55,12 +53,13 @@ def open_run(journal: Journal, position: int, run: int, start_us: int, now_us: i
     task = journal.tasks[record.task]
     if task.status == RUNNING:
         if task.example_us:
-            label(journal, task, now_us, np.int64(SUPERSEDED))
+            label(journal, task, now_us, variable(SUPERSEDED))
         task.end_us = 0
     else:
-        _set_running(journal, record.task, np.bool_(True))
+        _set_running(journal, record.task, True)
     task.prior_run, task.prior_machine = task.run, task.machine
     task.prior_start_us, task.prior_end_us = task.start_us, task.end_us
+    task.prior_memory, task.memory = task.memory, 0.0
     task.same_machine = record.machine != 0 and record.machine == task.machine
     task.wait_s = seconds_since(task.last_us, start_us) if run and not record.before_trace else math.nan
     task.run, task.machine, task.start_us = run, record.machine, start_us
@@ -79,13 +78,14 @@ def start(journal: Journal, position: int, now_us: int) -> None:
         if record.time_us < task.start_us and record.time_us > task.prior_start_us:
             task.prior_run, task.prior_machine = record.seq, record.machine
             task.prior_start_us, task.prior_end_us, task.prior_scored = record.time_us, 0, False
-        ask_risk(journal, note(journal, np.int64(STALE_START), position, record.task, now_us), 0.0)
+        ask_risk(journal, note(journal, variable(STALE_START), position, record.task, now_us), 0.0)
         return
     task.event_us = min(record.time_us, now_us)
     open_run(journal, position, record.seq, task.event_us, now_us)
     # Retries after a failure are rare in most jobs, and are drawn from among themselves.
-    among = job.runs.failures if is_failure(task.outcome) else job.runs.starts
-    ask_risk(journal, note(journal, np.int64(START), position, record.task, now_us), example_chance(among))
+    among = job.runs.failures if task.retry else job.runs.starts
+    job.burst_retries += task.retry
+    ask_risk(journal, note(journal, variable(START), position, record.task, now_us), example_chance(among))
     count_start(job.runs, now_us, RUN_PACE)
     if not job.alloc_set:
         owner = journal.groups[job.family]
@@ -112,15 +112,15 @@ def end(journal: Journal, position: int, now_us: int) -> None:
     task.event_us = min(record.time_us, now_us)
     if was_running:
         output.run, output.last_window, task.end_us = task.run, task.last_window, task.event_us
-        _set_running(journal, record.task, np.bool_(False))
+        _set_running(journal, record.task, False)
         if task.length_known:
             length_s = seconds_since(task.start_us, record.time_us)
     task.status = ENDED
-    moment = note(journal, np.int64(END), position, record.task, now_us)
+    moment = note(journal, variable(END), position, record.task, now_us)
     if record.time_us > now_us:  # after the trace
         return
     if was_running and task.example_us:
-        label(journal, task, now_us, np.int64(record.type))
+        label(journal, task, now_us, variable(record.type))
     if was_running or not was_pending or is_failure(record.type):
         _count(journal, record, now_us, length_s)
         _remember(task, journal.jobs[record.job], record, length_s, moment)
@@ -132,12 +132,12 @@ def end(journal: Journal, position: int, now_us: int) -> None:
 @inner
 def _count(journal: Journal, record: Row, now_us: int, length_s: float) -> None:
     task, job = journal.tasks[record.task], journal.jobs[record.job]
-    retry = is_failure(task.outcome)
+    retry = task.retry
     if is_failure(record.type):
         job.failed_tasks += task.failures == 0
         task.failures += 1
         if now_us - job.runs.failed_us > LOOP_GAP_US:
-            job.burst_failures = job.rescore_at = 0
+            job.burst_failures = job.burst_retries = job.rescore_at = 0
         job.burst_failures += 1
     task.evictions += record.type == EventType.EVICT
     count_end(job.runs, now_us, RUN_PACE, record.type, length_s, retry)
@@ -153,19 +153,22 @@ def _remember(task: Row, job: Row, record: Row, length_s: float, moment: Row) ->
     known_s = length_s if length_s > 0 else 0.0
     task.length_change = known_s / task.last_length_s if task.last_length_s else 0.0
     task.last_length_s = known_s
+    task.retry = is_failure(record.type) or (task.retry and record.type == EventType.EVICT and known_s < 3600)
     if record.type == EventType.FINISH:
         task.streak = task.loop_failures = 0
     elif is_failure(record.type):
         moment.gap_us = record.time_us - task.failed_us
         if moment.gap_us > LOOP_GAP_US or not task.loop_failures:
             task.loop_failures, task.loop_seconds, moment.gap_us = 0, 0.0, 0
-        task.failed_us = record.time_us
+        task.failed_us, task.inherited = record.time_us, math.isnan(length_s)
         task.streak += 1
         task.loop_failures += 1
         task.loop_seconds += known_s
         job.worst_streak = max(job.worst_streak, task.streak)
         moment.failed, moment.failures, moment.length_s = True, task.failures, known_s
         moment.loop_failures, moment.loop_seconds = task.loop_failures, task.loop_seconds
+        if job.runs.recent_failures >= 0.9 * job.runs.recent_ends and 2 * job.burst_retries >= job.burst_failures:
+            moment.mass_failures = job.runs.recent_failures
 
 
 @inner
@@ -175,8 +178,8 @@ def _rescore_siblings(journal: Journal, position: int, now_us: int) -> None:
     if job.burst_failures < job.rescore_at or job.burst_failures * RESCORES_PER_FAILURE < job.runs.running:
         return
     job.rescore_at = 2 * job.burst_failures
-    chance = example_chance(4.0 * job.runs.running)
+    chance = example_chance(8.0 * job.runs.running)
     slot = job.newest_running
     while slot:
-        ask_risk(journal, note(journal, np.int64(RESCORE), position, slot, now_us), chance)
+        ask_risk(journal, note(journal, variable(RESCORE), position, slot, now_us), chance)
         slot = journal.tasks[slot].older

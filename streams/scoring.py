@@ -32,7 +32,7 @@ def score(journal: Journal, model: Model, policy: Policy) -> np.ndarray:
             risk[leaking] = np.maximum(risk[leaking], LEAK_RISK)
         moments["risk"][described] = risk
         restarts = np.flatnonzero((moments["kind"][described] == START) & (rows["streak"] > 0))
-        moments["killer"][described[restarts]] = is_killer(rows[restarts], risk[restarts], policy.killer_failures)
+        moments["killer"][described[restarts]] = is_killer(rows[restarts], policy.killer_failures)
     if len(journal.job_features):
         starts = moments["kind"] == JOB_START
         moments["risk"][starts], moments["verdict"][starts] = model.jobs.predict(journal.job_features)

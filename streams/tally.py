@@ -51,6 +51,7 @@ def _fade(tally: Row, now_us: int, pace: Pace) -> None:
     tally.finishes *= slow
     tally.evictions *= slow
     tally.retry_ends *= slow
+    tally.retry_evictions *= slow
     tally.retry_failures *= slow
 
 
@@ -68,6 +69,7 @@ def count_end(tally: Row, now_us: int, pace: Pace, outcome: int, length_s: float
     tally.recent_ends += 1
     tally.ends += 1
     tally.retry_ends += retry
+    tally.last_outcome = outcome
     tally.last_few += (failed - tally.last_few) * max(0.3, 1 / tally.ends)
     tally.last_many += (failed - tally.last_many) * max(0.03, 1 / tally.ends)
     tally.streak = max(tally.streak, 0) + 1 if failed else min(tally.streak, 0) - 1
@@ -83,6 +85,7 @@ def count_end(tally: Row, now_us: int, pace: Pace, outcome: int, length_s: float
         tally.finished_length_s = blend(tally.finished_length_s, length_s, 0.2)
     elif outcome == EventType.EVICT:
         tally.evictions += 1
+        tally.retry_evictions += retry
 
 
 @inner
@@ -101,15 +104,14 @@ def read_history(tally: Row, now_us: int, pace: Pace, retry: bool, history: Row)
     history.recent_share = share(tally.recent_failures, tally.recent_ends)
     history.share = share(tally.failures, tally.ends)
     history.per_start = share(tally.failures, tally.starts)
-    if retry:
-        history.peer_share = share(tally.retry_failures, tally.retry_ends)
-    else:
-        history.peer_share = share(tally.failures - tally.retry_failures, tally.ends - tally.retry_ends)
+    history.peers = tally.retry_ends if retry else max(tally.ends - tally.retry_ends, 0)
+    history.peer_share = share(tally.retry_failures if retry else tally.failures - tally.retry_failures, history.peers)
     history.finish_share = share(tally.finishes, tally.ends)
     history.evict_share = share(tally.evictions, tally.ends)
     history.last_few = tally.last_few if tally.streak else math.nan
     history.last_many = tally.last_many if tally.streak else math.nan
     history.streak = tally.streak
+    history.last_outcome = tally.last_outcome
     history.since_failure_s = seconds_since(tally.failed_us, now_us)
     history.since_finish_s = seconds_since(tally.finished_us, now_us)
     history.since_start_s = seconds_since(tally.started_us, now_us)

@@ -60,7 +60,7 @@ def read_signals(signals: np.ndarray, journal: Journal, heap: Heap, model: Model
         trouble, job = int(signal["trouble"]), journal.jobs[signal["job"]]
         facts = _common_facts(signal, moment, heap)
         if trouble == CRASH_LOOP:
-            facts |= _loop_facts(signal)
+            facts |= _loop_facts(signal["waste"])
         elif trouble == MEMORY_EXHAUSTION and signal["involved"]:
             facts |= _memory_facts(signal, moment)
         elif is_risky:
@@ -74,7 +74,7 @@ def read_signals(signals: np.ndarray, journal: Journal, heap: Heap, model: Model
             owner=heap.text(int(moment["owner_name"])),
             task=heap.text(int(journal.tasks[moment["task"]]["name"])) if signal["involved"] else None,
             tasks=int(signal["tasks"]),
-            until_us=int(signal["until_us"]),
+            until_us=int(signal["waste"]["until_us"]) if trouble == CRASH_LOOP else 0,
             facts=facts,
         )
 
@@ -93,11 +93,11 @@ def _common_facts(signal: Row, moment: Row, heap: Heap) -> dict[str, Any]:
     }
 
 
-def _loop_facts(signal: Row) -> dict[str, Any]:
+def _loop_facts(waste: Row) -> dict[str, Any]:
     return {
-        "wasted_task_hours": _number(signal["seconds"] / 3600),
-        "wasted_cpu_hours": _number(signal["cpu_seconds"] / 3600),
-        "wasted_memory_hours": _number(signal["memory_seconds"] / 3600),
+        "wasted_task_hours": _number(waste["seconds"] / 3600),
+        "wasted_cpu_hours": _number(waste["cpu_seconds"] / 3600),
+        "wasted_memory_hours": _number(waste["memory_seconds"] / 3600),
     }
 
 

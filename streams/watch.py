@@ -6,16 +6,32 @@ import numpy as np
 import pyarrow as pa
 
 from records.codes import Tier
-from records.policy import Policy
+from records.policy import Policy, Rule
 from records.schema import MINUTE_US
 from streams import journal as kinds
-from streams.compiled import inner, kernel
+from streams.compiled import inner, kernel, variable
 from streams.journal import Journal
-from streams.layout import CRASH_LOOP, FAILURE_RISK, MEMORY_EXHAUSTION, TROUBLES, Row, f8, flag, i1, i4, i8, layout
+from streams.layout import (
+    CRASH_LOOP,
+    FAILURE_RISK,
+    MEMORY_EXHAUSTION,
+    TROUBLES,
+    WASTE,
+    Row,
+    f8,
+    flag,
+    i1,
+    i4,
+    i8,
+    layout,
+)
 from streams.texts import hashes
 
 TICK_US = MINUTE_US
 """Alerts are reviewed on the minute, unless a signal is urgent."""
+
+MASS_FACTOR = 30
+"""A job whose recent failures are this many times `loop_failures` need not wait for one task to get there."""
 
 NAMED_TASKS = 3
 JOB_OVER = len(TROUBLES)
@@ -31,11 +47,8 @@ SIGNAL = layout(
     time_us=i8,
     tasks=i4,
     involved=flag,  # the moment's task is one of them
-    until_us=i8,
+    waste=WASTE,
     failures=i4,
-    seconds=f8,
-    cpu_seconds=f8,
-    memory_seconds=f8,
     reason=i8,
     exit_code=f8,
 )
@@ -68,7 +81,8 @@ def _wanted(signals: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=16)
 def _limits(policy: Policy) -> np.ndarray:
     limits = np.zeros(1 + len(policy.rules), LIMITS)
-    limits["values"] = [(rule.risk, rule.loop_failures, rule.memory_minutes) for rule in (policy, *policy.rules)]
+    sources: list[Policy | Rule] = [policy, *policy.rules]
+    limits["values"] = [(source.risk, source.loop_failures, source.memory_minutes) for source in sources]
     for row, rule in zip(limits[1:], policy.rules, strict=True):
         row["job"], row["owner"] = hashes(pa.array([rule.job, rule.owner], pa.string()))
         row["tier"] = Tier[rule.tier.upper()] + 1 if rule.tier else 0
@@ -111,9 +125,11 @@ def _watch(
         moment.killer = killer and not task.killer
         task.killer |= killer
         if moment.failed and not moment.quiet:
-            _note_failure(job.watch, inputs[moment.record])
-            if moment.loop_failures >= _threshold(limits, np.int64(CRASH_LOOP), job, moment) and not job.watch.ended:
-                _note_loop(task, job.watch, moments, index, quiet_us, signals)
+            job.watch.failures += 1
+            job.watch.reason, job.watch.exit_code = inputs[moment.record].reason, inputs[moment.record].exit_code
+            if not job.watch.ended:
+                threshold = _threshold(limits, variable(CRASH_LOOP), job, moment)
+                _note_failure(task, job.watch, moments, index, threshold, quiet_us, signals)
         if moment.opens or moment.kind in (kinds.START, kinds.RESCORE, kinds.WINDOW, kinds.END):
             _judge(task, job, moments, index, limits, signals)
 
@@ -136,10 +152,8 @@ def _signal(signals: np.ndarray, trouble: int, job: Row, moments: np.ndarray, in
     signals[0].tasks += 1
     signal, moment = signals[signals[0].tasks], moments[index]
     signal.trouble, signal.moment, signal.job, signal.time_us = trouble, index, moment.job, moment.time_us
-    signal.tasks, signal.urgent, signal.involved, signal.until_us = tasks, True, True, job.loop_until_us
-    signal.failures = job.loop_failures if trouble == CRASH_LOOP else job.failures
-    signal.seconds, signal.cpu_seconds = job.loop_seconds, job.loop_cpu_seconds
-    signal.memory_seconds, signal.reason, signal.exit_code = job.loop_memory_seconds, job.reason, job.exit_code
+    signal.tasks, signal.urgent, signal.involved = tasks, True, True
+    signal.failures, signal.reason, signal.exit_code = job.failures, job.reason, job.exit_code
     job.signalled = True
     return signal
 
@@ -150,35 +164,50 @@ def _note_job(job: Row, moments: np.ndarray, index: int, signals: np.ndarray) ->
     if not moment.quiet:
         job.ended = moment.kind == kinds.JOB_END and moment.final
         if job.ended and job.signalled:
-            _signal(signals, np.int64(JOB_OVER), job, moments, index, np.int64(0))
-            job.loop_until_us = 0
+            _signal(signals, variable(JOB_OVER), job, moments, index, variable(0))
+            job.loop.until_us = job.burst.until_us = job.mass_until_us = 0
 
 
 @inner
-def _note_failure(job: Row, record: Row) -> None:
-    job.failures += 1
-    job.reason, job.exit_code = record.reason, record.exit_code
-
-
-@inner
-def _note_loop(task: Row, job: Row, moments: np.ndarray, index: int, quiet_us: int, signals: np.ndarray) -> None:
+def _note_failure(
+    task: Row, job: Row, moments: np.ndarray, index: int, threshold: float, quiet_us: int, signals: np.ndarray
+) -> None:
+    """A job is in a crash loop if one task keeps failing, or if its tasks fail and restart in great numbers."""
     moment = moments[index]
-    if moment.time_us >= job.loop_until_us:
-        job.loop += 1
-        job.loop_tasks = job.loop_failures = 0
-        job.loop_seconds = job.loop_cpu_seconds = job.loop_memory_seconds = 0.0
-    joins, task.loop = task.loop != job.loop, job.loop
-    seconds = moment.loop_seconds if joins else moment.length_s
-    job.loop_tasks += joins
-    job.loop_failures += moment.loop_failures if joins else 1
-    job.loop_seconds += seconds
-    job.loop_cpu_seconds += seconds * np.float64(moment.cpu_request)
-    job.loop_memory_seconds += seconds * np.float64(moment.memory_request)
     # A slow loop is given longer to show that it is over, or its alert would open again with each failure.
-    until_us = moment.time_us + max(quiet_us, 3 * moment.gap_us)
-    job.loop_until_us = max(job.loop_until_us, (until_us // TICK_US + 1) * TICK_US)
-    signal = _signal(signals, np.int64(CRASH_LOOP), job, moments, index, np.int64(job.loop_tasks))
-    signal.urgent = joins and job.loop_tasks <= NAMED_TASKS
+    until_us = ((moment.time_us + max(quiet_us, 3 * moment.gap_us)) // TICK_US + 1) * TICK_US
+    _add_waste(job.burst, task.burst, moment, until_us, variable(1), moment.length_s)
+    task.burst = job.burst.spell
+    loops, joins = moment.loop_failures >= threshold, False
+    if loops:
+        joins = _add_waste(job.loop, task.loop, moment, until_us, variable(moment.loop_failures), moment.loop_seconds)
+        task.loop = job.loop.spell
+    mass = moment.mass_failures >= MASS_FACTOR * threshold
+    if mass or loops:
+        waste = job.burst if mass else job.loop
+        signal = _signal(signals, variable(CRASH_LOOP), job, moments, index, variable(waste.tasks))
+        signal.waste, signal.failures = waste, waste.failures
+        signal.urgent = (joins and job.loop.tasks <= NAMED_TASKS) or (mass and moment.time_us >= job.mass_until_us)
+    if mass:
+        job.mass_until_us = until_us
+
+
+@inner
+def _add_waste(waste: Row, spell: int, moment: Row, until_us: int, failures: int, seconds: float) -> bool:
+    """Counts a failure. Returns whether its task is new to the spell, and so brings `failures` and `seconds` along."""
+    if moment.time_us >= waste.until_us:
+        waste.spell += 1
+        waste.tasks = waste.failures = 0
+        waste.seconds = waste.cpu_seconds = waste.memory_seconds = 0.0
+    joins = spell != waste.spell
+    seconds = seconds if joins else moment.length_s
+    waste.tasks += joins
+    waste.failures += failures if joins else 1
+    waste.seconds += seconds
+    waste.cpu_seconds += seconds * np.float64(moment.cpu_request)
+    waste.memory_seconds += seconds * np.float64(moment.memory_request)
+    waste.until_us = max(waste.until_us, until_us)
+    return joins
 
 
 @inner
@@ -188,11 +217,11 @@ def _judge(task: Row, job: Row, moments: np.ndarray, index: int, limits: np.ndar
     active = not (moment.quiet or watched.ended) and moment.kind in (kinds.START, kinds.RESCORE, kinds.WINDOW)
     leaking = task.leaking and moment.kind == kinds.RESCORE
     if active and moment.minutes_left < np.inf:
-        minutes = _threshold(limits, np.int64(MEMORY_EXHAUSTION), job, moment)
+        minutes = _threshold(limits, variable(MEMORY_EXHAUSTION), job, moment)
         leaking = moment.minutes_left <= minutes * (2 if task.leaking else 1)
     at_risk = active and not leaking and moment.corroborated
     if at_risk:
-        risk = _threshold(limits, np.int64(FAILURE_RISK), job, moment)
+        risk = _threshold(limits, variable(FAILURE_RISK), job, moment)
         at_risk = moment.risk >= risk * (0.75 if task.at_risk else 1)
     watched.leaking += np.int32(leaking) - np.int32(task.leaking)
     watched.at_risk += np.int32(at_risk) - np.int32(task.at_risk)
@@ -202,6 +231,6 @@ def _judge(task: Row, job: Row, moments: np.ndarray, index: int, limits: np.ndar
     ):
         unchanged_leak = trouble == MEMORY_EXHAUSTION and moment.kind == kinds.RESCORE
         if (now or before) and not (moment.quiet or watched.ended or unchanged_leak):
-            signal = _signal(signals, trouble, watched, moments, index, np.int64(count))
+            signal = _signal(signals, trouble, watched, moments, index, variable(count))
             signal.involved, signal.urgent = now, now and not before and count <= NAMED_TASKS
     task.leaking, task.at_risk = leaking, at_risk

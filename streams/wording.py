@@ -20,14 +20,15 @@ class Report:
 
 def report_job(trouble: Trouble, now_us: int) -> Report:
     facts = {name: value for name, value in trouble.facts.items() if value is not None}
-    evidence = facts | {"sample_tasks": list(trouble.named)}
+    evidence: dict[str, Any] = facts | {"sample_tasks": list(trouble.named)}
     who = f"{_count(trouble.tasks, 'task')} of job {trouble.job}"
     one = trouble.tasks == 1
     if trouble.kind == "crash_loop":
+        hours = facts.get("wasted_task_hours")
+        waste = f", wasting {_duration(hours * 60)} of run time" if hours else ""
         summary = (
-            f"{who} {'is' if one else 'are'} in a crash loop: {facts['failures']:,} failures so far{_cause(facts)}, "
-            f"wasting {_duration(facts.get('wasted_task_hours', 0) * 60)} of run time. "
-            "Restarting is not helping: read the logs of the last failure, then fix or stop the job."
+            f"{who} {'is' if one else 'are'} in a crash loop: {facts['failures']:,} failures so far{_cause(facts)}"
+            f"{waste}. Restarting is not helping: read the logs of the last failure, then fix or stop the job."
         )
         minor = facts.get("tier") in ("free", "batch") and trouble.tasks < 10
         return Report("warning" if minor else "critical", trouble.tasks, summary, evidence)
