@@ -9,13 +9,14 @@ aggregates in a real worker is a little smaller. CPU time of PostgreSQL is read 
 
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
-from statistics import median
 from unittest.mock import patch
 
+import numpy as np
+import psycopg
 import typer
 
 from foreshock.services.openmp import load_openmp
@@ -33,6 +34,7 @@ from tests.bypass import Bypass  # noqa: E402
 from tests.reference import expected_views  # noqa: E402
 
 PARTITIONS = 4
+WARM_UP_S = 1000
 LIVE_FRAMES, LIVE_ROWS = 640, 5
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -42,7 +44,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 def check(traces: list[Path]) -> None:
     """Compare every view with pandas, and time the slowest."""
     wrong = 0
-    with _database() as database:
+    with _databases() as (database, _):
         for trace in traces:
             bypass = Bypass(database, trace.name, PARTITIONS)
             bypass.publish_trace(trace)
@@ -60,63 +62,73 @@ def check(traces: list[Path]) -> None:
 
 
 @app.command()
-def cost(trace: Path, rounds: int = 3) -> None:
+def cost(trace: Path) -> None:
     """Measure the CPU of worker and PostgreSQL, predictions on, with all aggregates and with none."""
-    with _database() as database:
-        _live_s(database, trace, True)  # compiles
-        for unit, measure, scale in (("µs a record", _replay_s, 1e6), (f"ms a frame of {LIVE_ROWS}", _live_s, 1e3)):
-            pairs = [[measure(database, trace, on) * scale for on in (False, True)] for _ in range(rounds)]
-            without, with_them = map(median, zip(*pairs, strict=True))
-            each = ", ".join(f"{off:.2f}/{on:.2f}" for off, on in pairs)
-            fall = 1 - without / with_them
-            print(
-                f"{unit}: {without:.2f} without, {with_them:.2f} with; {fall:.1%} less throughput ({each})", flush=True
-            )
+    with _databases() as databases:
+        _compare(databases, PARTITIONS, lambda bypass: bypass.publish_trace(trace, WARM_UP_S))
+        seconds, records = _compare(databases, PARTITIONS, lambda bypass: bypass.publish_trace(trace))
+        _report("µs a record", seconds * 1e6 / records)
+        seconds, _ = _compare(databases, 1, lambda bypass: _trickle(bypass, trace))
+        _report(f"ms a frame of {LIVE_ROWS} records", seconds * 1e3 / LIVE_FRAMES)
 
 
-def _replay_s(database: Database, trace: Path, with_aggregates: bool) -> float:
-    bypass = Bypass(database, "replay", PARTITIONS, model=Model.starter())
-    bypass.publish_trace(trace)
-    return _work_s(bypass, with_aggregates) / _drop(bypass)
+def _report(unit: str, costs: np.ndarray) -> None:
+    without, with_them = costs.sum(axis=1)
+    worker, server = costs[1] - costs[0]
+    print(
+        f"{unit}: {without:.2f} without, {with_them:.2f} with (worker {worker:+.2f}, PostgreSQL {server:+.2f}); "
+        f"{1 - without / with_them:.1%} less throughput",
+        flush=True,
+    )
 
 
-def _live_s(database: Database, trace: Path, with_aggregates: bool) -> float:
-    bypass = Bypass(database, "live", 1, model=Model.starter())
+def _trickle(bypass: Bypass, trace: Path) -> None:
     with read(open_trace(trace)) as ordered:
         records = next(islice(ordered.batches(), ordered.total >> 17, None))  # from the middle
         for frame in range(LIVE_FRAMES):
             bypass.publish(records.slice(frame * LIVE_ROWS, LIVE_ROWS), ordered.first_us)
-    seconds = _work_s(bypass, with_aggregates)
-    _drop(bypass)
-    return seconds / LIVE_FRAMES
 
 
-def _work_s(bypass: Bypass, with_aggregates: bool) -> float:
-    """Stores all frames, one a transaction, with checkpoints as often as a worker takes them."""
-    with ExitStack() as patches:
-        if not with_aggregates:
-            patches.enter_context(patch.multiple(aggregates, observe=lambda *_: None, totals=lambda _: {}))
+def _compare(databases: list[Database], partitions: int, publish: Callable[[Bypass], None]) -> tuple[np.ndarray, int]:
+    """Returns the CPU seconds of worker and server, without aggregates and with them, and the number of records.
+
+    The two take turns frame by frame, so that whatever else the machine does slows both alike. Each has a database of
+    its own, since a partition has one owner.
+    """
+    seconds, pair = np.zeros((2, 2)), [Bypass(own, "cost", partitions, model=Model.starter()) for own in databases]
+    for bypass in pair:
+        publish(bypass)
+    for partition in range(partitions):
+        for frame in range(len(pair[0].logs.frames[partition])):
+            for side in (frame % 2, 1 - frame % 2):
+                seconds[side] += _store_frame(pair[side], partition, with_aggregates=bool(side))
+    records = clusters.progress(pair[0].database, pair[0].cluster).through
+    for bypass in pair:
+        bypass.finish()
+        clusters.drop(bypass.database, bypass.cluster)
+    return seconds, records
+
+
+def _store_frame(bypass: Bypass, partition: int, with_aggregates: bool) -> tuple[float, float]:
+    """Takes checkpoints as often as a worker does. Returns the CPU seconds of worker and server."""
+    processor = bypass.processors[partition]
+    no_aggregates = patch.multiple(aggregates, observe=lambda *_: None, totals=lambda _: {})
+    with nullcontext() if with_aggregates else no_aggregates:
         before, own_s = _server_s(bypass.database), time.process_time()
-        for partition, processor in enumerate(bypass.processors):
-            while bypass.work(partition):
-                due = max(MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks)
-                if processor.work_since_checkpoint >= due:
-                    bypass.save(partition)
+        bypass.work(partition)
+        if processor.work_since_checkpoint >= max(
+            MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks
+        ):
+            bypass.save(partition)
         own_s = time.process_time() - own_s
-        server_s = sum(seconds - before.get(pid, 0) for pid, seconds in _server_s(bypass.database).items())
-    bypass.finish()
-    return own_s + server_s
-
-
-def _drop(bypass: Bypass) -> int:
-    records = clusters.progress(bypass.database, bypass.cluster).through
-    clusters.drop(bypass.database, bypass.cluster)
-    return records
+    return own_s, sum(max(seconds - before.get(pid, 0), 0) for pid, seconds in _server_s(bypass.database).items())
 
 
 def _server_s(database: Database) -> dict[int, float]:
+    """Of the sessions on this database, but for the one that asks."""
+    query = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     with database.engine.connect() as connection:
-        pids = connection.exec_driver_sql("SELECT pid FROM pg_stat_activity WHERE backend_type !~ 'worker$'").scalars()
+        pids = connection.exec_driver_sql(f"{query} AND backend_type = 'client backend'").scalars()
         return {pid: _cpu_s(pid) for pid in pids}
 
 
@@ -136,9 +148,11 @@ def _query_s(database: Database, view: str, cluster: str) -> float:
 
 
 @contextmanager
-def _database() -> Iterator[Database]:
+def _databases() -> Iterator[list[Database]]:
     with tempfile.TemporaryDirectory() as home, local_postgres(Path(home)) as url:
-        yield Database(url)
+        with psycopg.connect(url, autocommit=True) as admin:
+            admin.execute("CREATE DATABASE other")
+        yield [Database(url), Database(f"{url.rpartition('/')[0]}/other")]
 
 
 if __name__ == "__main__":

@@ -6,15 +6,16 @@ from records.schema import SECOND_US
 from storage.aggregate_tables import RUN_LENGTHS, STATE_TIMES, Aggregate
 from storage.totals import Chunk
 from streams.aggregates.facts import Facts
+from streams.aggregates.lives import Mark
 from streams.aggregates.summing import summed, time_bin
 
 
 def run_lengths(facts: Facts) -> Chunk | None:
-    return _histogram(RUN_LENGTHS, facts.rows, facts.rows["ends_attempt"] & (facts.rows["length_us"] >= 0), "length_us")
+    return _histogram(RUN_LENGTHS, facts.rows, facts.marked(Mark.TIMED_END), "length_us")
 
 
 def state_times(facts: Facts) -> Chunk | None:
-    return _histogram(STATE_TIMES, facts.rows, facts.rows["left_state"], "state_us")
+    return _histogram(STATE_TIMES, facts.rows, facts.marked(Mark.LEAVES_STATE), "state_us")
 
 
 def _histogram(aggregate: Aggregate, rows: np.ndarray, mask: np.ndarray, duration: str) -> Chunk | None:

@@ -2,24 +2,20 @@
 
 import numpy as np
 
-from records.codes import Kind
 from records.schema import AFTER_TRACE_US, DAY_US
 from storage.aggregate_tables import EVENTS
 from storage.totals import Chunk
-from streams.aggregates.facts import Facts, amounts
+from streams.aggregates.facts import Facts
+from streams.aggregates.lives import Mark
 from streams.aggregates.summing import summed
 
 
 def events(facts: Facts) -> Chunk | None:
-    rows = facts.rows
-    counted = (rows["kind"] == Kind.JOB) | (rows["kind"] == Kind.TASK)
-    if not counted.any():
+    counted = facts.marked(Mark.EVENT)
+    if not len(rows := facts.rows if counted.all() else facts.where(counted)):
         return None
-    outside = rows["before_trace"] | (rows["time_us"] == AFTER_TRACE_US)
-    columns = {
-        "day": np.where(outside, np.nan, rows["time_us"] // DAY_US),
-        "kind": rows["kind"],
-        "type": rows["type"],
-        "tier": np.broadcast_to(amounts(facts.records, "tier"), len(rows)),  # the event's own, as in the events view
-    }
-    return summed(EVENTS, {name: values[counted] for name, values in columns.items()} | {"count": 1})
+    time_us = rows["time_us"].copy()
+    day = np.where(rows["before_trace"] | (time_us == AFTER_TRACE_US), np.nan, time_us // DAY_US)
+    return summed(
+        EVENTS, {"day": day, "kind": rows["kind"], "type": rows["type"], "tier": rows["own_tier"], "count": 1}
+    )

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from records.codes import Kind
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, HOUR_US, MEASURES, SECOND_US, column
+from records.schema import AFTER_TRACE_US, MEASURES, SECOND_US, column
 from storage.aggregate_tables import AVERAGED, FACTORS, FEATURES, KILLER_USAGE
 from streams.aggregates.last_windows import pair
-from streams.aggregates.lives import FACT, follow
-from streams.aggregates.memory import Memory
+from streams.aggregates.lives import FACT, Mark, follow
+from streams.aggregates.memory import SWEEP_US, Memory
 from streams.inputs import numbers
 from streams.texts import hashes
 
@@ -28,6 +28,7 @@ class Facts:
     records: pa.Table
     rows: np.ndarray
     """A FACT for each record."""
+    marks: np.ndarray
     features: np.ndarray
     """The FEATURES of each of `windows`."""
     used: np.ndarray
@@ -41,12 +42,15 @@ class Facts:
     @cached_property
     def windows(self) -> np.ndarray:
         """The usage of tasks. That of alloc instances repeats it."""
-        return self.where(_is_window(self.rows))
+        return self.where(self.marked(Mark.WINDOW))
 
     @cached_property
     def verdicts(self) -> np.ndarray:
         """The events in which a task failed or finished."""
-        return self.where(self.rows["judged"] & ~self.rows["alloc_set"])
+        return self.where(self.marked(Mark.VERDICT))
+
+    def marked(self, mark: Mark) -> np.ndarray:
+        return self.marks & mark.value != 0
 
     def where(self, mask: np.ndarray) -> np.ndarray:
         return self.rows.take(mask.nonzero()[0])
@@ -57,25 +61,28 @@ class Facts:
 
 def observe(memory: Memory, records: pa.Table, clock_us: int, policy: Policy) -> Facts:
     """Takes the same records and clock as the step. Like it, it does not depend on where frames end."""
-    rows = _read(records)
+    rows, marks = _read(records), np.zeros(records.num_rows, np.int16)
     parts, abandoned = [], []
-    for first, last, begins_us in _hours(rows, memory.now_us):
+    for first, last, begins_us in _parts(rows, memory.now_us):
         abandoned.append(memory.pass_time(begins_us))
-        parts.append(_follow(memory, records.slice(first, last - first), rows[first:last], policy))
+        parts.append(_follow(memory, records.slice(first, last - first), rows[first:last], marks[first:last], policy))
     abandoned.append(memory.pass_time(clock_us))
     features, used, last_windows, pasts = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     gone = [tasks for tasks in abandoned if len(tasks)]
-    return Facts(records, rows, features, used, last_windows, pasts, np.concatenate(gone) if gone else abandoned[0])
+    return Facts(
+        records, rows, marks, features, used, last_windows, pasts, np.concatenate(gone) if gone else abandoned[0]
+    )
 
 
-def amounts(records: pa.Table, name: str) -> np.ndarray | float:
+def _amounts(records: pa.Table, name: str) -> np.ndarray | float:
     """Returns a column as floats, with NaN for what is unknown."""
-    if name not in records.schema.names:
+    if records.schema.get_field_index(name) < 0:
         return np.nan
     values = records[name].to_numpy()
     if values.dtype == np.float64:
         size = np.abs(values)
-        return np.where(size > LARGEST, np.nan, np.where(size < SMALLEST, 0.0, values))
+        if ((size > LARGEST) | ((size < SMALLEST) & (size > 0))).any():
+            return np.where(size > LARGEST, np.nan, np.where(size < SMALLEST, 0.0, values))
     return values
 
 
@@ -84,7 +91,7 @@ def _read(records: pa.Table) -> np.ndarray:
     for name in present.intersection(("kind", "type", "time_us", "start_us", "before_trace", "alloc_set")):
         rows[name] = numbers(records, name)
     for name in (*FACTORS, "tier"):
-        rows[name] = amounts(records, name)
+        rows[name] = _amounts(records, name)
     if "alloc_job" in present:
         rows["hosted"] = records["alloc_job"].is_valid().to_numpy()
     if "machine" in present:
@@ -92,18 +99,20 @@ def _read(records: pa.Table) -> np.ndarray:
     return rows
 
 
-def _hours(rows: np.ndarray, now_us: int) -> list[tuple[int, int, int]]:
+def _parts(rows: np.ndarray, now_us: int) -> list[tuple[int, int, int]]:
     """Splits the rows where the memory forgets. Returns each part's first row, its end, and the time it begins."""
     kind, time_us = rows["kind"], rows["time_us"]
+    if time_us.max(initial=0) // SWEEP_US <= now_us // SWEEP_US:
+        return [(0, len(rows), now_us)]
     moves_clock = ((kind == Kind.USAGE) | (kind == Kind.JOB) | (kind == Kind.TASK)) & (time_us < AFTER_TRACE_US)
     clock_us = np.maximum.accumulate(np.where(moves_clock, time_us, 0))
-    if not len(rows) or clock_us[-1] // HOUR_US <= now_us // HOUR_US:
-        return [(0, len(rows), now_us)]
-    starts = [0, *(np.flatnonzero(np.diff(np.maximum(clock_us, now_us) // HOUR_US)) + 1).tolist()]
+    starts = [0, *(np.flatnonzero(np.diff(np.maximum(clock_us, now_us) // SWEEP_US)) + 1).tolist()]
     return list(zip(starts, [*starts[1:], len(rows)], clock_us[starts].tolist(), strict=True))
 
 
-def _follow(memory: Memory, records: pa.Table, rows: np.ndarray, policy: Policy) -> tuple[np.ndarray, ...]:
+def _follow(
+    memory: Memory, records: pa.Table, rows: np.ndarray, marks: np.ndarray, policy: Policy
+) -> tuple[np.ndarray, ...]:
     job_keys = hashes(column(records, "job"))
     task_keys = hashes(column(records, "task"), job_keys)
     rows["job"], _ = memory.jobs.locate(job_keys)
@@ -111,25 +120,21 @@ def _follow(memory: Memory, records: pa.Table, rows: np.ndarray, policy: Policy)
     if len(usage := np.flatnonzero(rows["kind"] == Kind.USAGE)):
         rows["series"][usage], _ = memory.series.locate(task_keys[usage])
         memory.series.rows["task"][rows["series"][usage]] = rows["task"][usage]
-    follow(rows, memory.jobs.rows, memory.tasks.rows, policy.killer_failures)
-    features, used = _describe_windows(records, rows) if len(usage) else _NO_WINDOWS
+    follow(rows, marks, memory.jobs.rows, memory.tasks.rows, policy.killer_failures)
+    features, used = _describe_windows(records, rows, marks) if len(usage) else _NO_WINDOWS
     return features, used, *pair(rows, memory.series.rows, features, used)
 
 
-def _is_window(rows: np.ndarray) -> np.ndarray:
-    return (rows["kind"] == Kind.USAGE) & ~rows["alloc_set"]
-
-
-def _describe_windows(records: pa.Table, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _describe_windows(records: pa.Table, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Inside an alloc set no memory is assigned, and the request stands in for it."""
-    values = {name: rows[name] for name in FACTORS} | {name: amounts(records, name) for name in MEASURES}
+    values = {name: rows[name] for name in FACTORS} | {name: _amounts(records, name) for name in MEASURES}
     assigned, request = values["memory_assigned"], values["memory_request"]
     values["memory_assigned"] = np.where(assigned > 0, assigned, np.where(request > 0, request, np.nan))
     values |= {"memory_ratio": values["memory_avg"] / values["memory_assigned"], "failed": np.nan}
     features = np.empty((len(FEATURES), len(rows)))
     for index, name in enumerate(FEATURES):
         features[index] = values[name]
-    windows = _is_window(rows).nonzero()[0]
+    windows = (marks & Mark.WINDOW.value).nonzero()[0]
     features = features.take(windows, axis=1)
     seconds = (rows["time_us"][windows] - rows["start_us"][windows]) / SECOND_US
     averaged = features[_AVERAGED]

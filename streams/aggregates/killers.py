@@ -5,14 +5,15 @@ import numpy as np
 from storage.aggregate_tables import KILLER_USAGE, TASK_FAILURES
 from storage.totals import Chunk
 from streams.aggregates.facts import Facts
+from streams.aggregates.lives import Mark
 from streams.aggregates.summing import summed
 
 
 def task_failures(facts: Facts) -> Chunk | None:
-    rows, parts = facts.rows, []
-    if new := np.count_nonzero(rows["first"] & ~rows["alloc_set"]):
+    parts: list[dict] = []
+    if new := np.count_nonzero(facts.marked(Mark.NEW_TASK)):
         parts.append({"failures": 0, "killer": False, "tasks": np.array([new])})
-    if len(failed := facts.verdicts) and len(failed := failed[failed["failed"]]):
+    if len(failed := facts.verdicts) and len(failed := failed.take(failed["failed"].nonzero()[0])):
         parts.append({"failures": failed["failures"] - 1, "killer": failed["killer"], "tasks": -1})
         parts.append({"failures": failed["failures"], "killer": failed["killer"] | failed["became_killer"], "tasks": 1})
     return summed(TASK_FAILURES, *parts) if parts else None

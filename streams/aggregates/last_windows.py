@@ -13,9 +13,11 @@ LAST_WINDOW = layout(sign=f8, outcome=i1, features=(f8, len(FEATURES)))
 
 def pair(facts: np.ndarray, series: np.ndarray, features: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:
     """`features` and `used` have a row for each window among the facts. Returns last windows, and killers' pasts."""
-    pairs = np.zeros(len(features) + np.count_nonzero(facts["series"]), LAST_WINDOW)
+    if not (followed := np.count_nonzero(facts["series"])):
+        return np.zeros(0, LAST_WINDOW), np.zeros((0, len(KILLER_USAGE.sums)))
+    pairs = np.zeros(len(features) + followed, LAST_WINDOW)
     pasts = np.zeros((np.count_nonzero(facts["became_killer"]), len(KILLER_USAGE.sums)))
-    count = _pair(facts, series, features, used, pairs, pasts) if len(pairs) else 0
+    count = _pair(facts, series, features, used, pairs, pasts)
     return pairs[:count], pasts
 
 

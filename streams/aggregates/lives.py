@@ -1,6 +1,7 @@
 """Follows each task through its records, and notes beside each record what only the task's past can tell."""
 
 import math
+from enum import IntEnum
 
 import numpy as np
 
@@ -17,6 +18,7 @@ FACT = layout(
     **dict.fromkeys(("before_trace", "alloc_set", "hosted"), flag),
     **dict.fromkeys(FACTORS, f8),
     tier=f4,
+    own_tier=f4,  # stays as in the record
     machine=i4,
     **dict.fromkeys(("job", "task", "series"), i4),  # slots
     # True at the first record of a task, at its first event, and at the first that shows it hosted or scheduled.
@@ -45,13 +47,32 @@ FACT = layout(
 )
 
 
+class Mark(IntEnum):
+    """Bits that say what a record is. They lie apart from the facts, so that choosing rows reads little memory."""
+
+    EVENT = 1  # of a job or a task
+    NEWS = 2  # any of the `first` flags but `first_judged`
+    HOLDS = 4  # it changes what is held, within the trace
+    LEAVES_STATE = 8
+    TIMED_END = 16
+    # The rest are never set for alloc instances.
+    NEW_TASK = 32
+    WINDOW = 64
+    VERDICT = 128
+    END = 256  # of a run whose start was seen
+    PLACED_END = 512  # the same, on a known machine
+    FIRST_FAILURE = 1024  # the same, and the task's first failure
+    RESTART = 2048
+    RESTART_END = 4096
+
+
 @kernel
-def follow(facts: np.ndarray, jobs: np.ndarray, tasks: np.ndarray, killer_failures: int) -> None:
+def follow(facts: np.ndarray, marks: np.ndarray, jobs: np.ndarray, tasks: np.ndarray, killer_failures: int) -> None:
     for position in range(len(facts)):
         fact = facts[position]
         if not fact.job:
             continue
-        job = jobs[fact.job]
+        job, fact.own_tier = jobs[fact.job], fact.tier
         if fact.time_us < AFTER_TRACE_US:
             job.last_us = max(job.last_us, fact.time_us)
         fact.alloc_set = job.alloc_set = job.alloc_set or fact.alloc_set
@@ -70,6 +91,27 @@ def follow(facts: np.ndarray, jobs: np.ndarray, tasks: np.ndarray, killer_failur
             fact.cpu_request, fact.memory_request = task.cpu_request, task.memory_request
             fact.disk_request, fact.priority = task.disk_request, task.priority
             fact.tier, fact.scheduling_class, fact.series = task.tier, task.scheduling_class, task.series
+        marks[position] = _marks(fact)
+
+
+@inner
+def _marks(fact: Row) -> int:
+    moves = fact.running != 0 or fact.cpu_requested != 0 or fact.memory_requested != 0
+    marks = Mark.EVENT.value * (fact.kind != Kind.USAGE)
+    marks |= Mark.NEWS.value * (fact.first or fact.first_event or fact.first_hosted or fact.first_scheduled)
+    marks |= Mark.HOLDS.value * (moves and fact.time_us < AFTER_TRACE_US)
+    marks |= Mark.LEAVES_STATE.value * fact.left_state
+    marks |= Mark.TIMED_END.value * (fact.ends_attempt and fact.length_us >= 0)
+    if not fact.alloc_set:
+        placed_end = fact.ends_attempt and fact.machine != 0
+        marks |= Mark.NEW_TASK.value * fact.first
+        marks |= Mark.WINDOW.value * (fact.kind == Kind.USAGE)
+        marks |= Mark.VERDICT.value * fact.judged
+        marks |= Mark.END.value * fact.ends_attempt
+        marks |= Mark.PLACED_END.value * placed_end
+        marks |= Mark.FIRST_FAILURE.value * (placed_end and fact.failed and fact.failures == 1)
+        marks |= (Mark.RESTART_END.value if fact.ends_attempt else Mark.RESTART.value) * (fact.cause != 0)
+    return marks
 
 
 @inner

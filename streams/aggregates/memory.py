@@ -10,6 +10,7 @@ from streams.layout import f4, f8, flag, i1, i4, i8, layout
 from streams.pool import Pool
 
 FORMAT_VERSION = 1
+SWEEP_US = 3 * HOUR_US
 JOB_OVER_US = HOUR_US
 DONE_US = DAY_US
 SILENT_US = 35 * DAY_US
@@ -57,10 +58,10 @@ class Memory:
         self.now_us = 0
 
     def pass_time(self, now_us: int) -> np.ndarray:
-        """Forgets on the hour, so that every replay forgets alike. Returns the tasks forgotten while running."""
-        hour_us = now_us // HOUR_US * HOUR_US
-        due, self.now_us = hour_us > self.now_us, max(self.now_us, now_us)
-        return self._forget(hour_us) if due else self.tasks.rows[:0]
+        """Forgets at fixed times, so that every replay forgets alike. Returns the tasks forgotten while running."""
+        sweep_us = now_us // SWEEP_US * SWEEP_US
+        due, self.now_us = sweep_us > self.now_us, max(self.now_us, now_us)
+        return self._forget(sweep_us) if due else self.tasks.rows[:0]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the whole memory as views that hold until it next changes."""
@@ -83,10 +84,10 @@ class Memory:
         done = (tasks["ended"] == EventType.FINISH) | (tasks["ended"] == EventType.KILL)
         silent = tasks["last_us"] <= now_us - np.where(done, DONE_US, SILENT_US)
         doomed = (tasks["key"] != 0) & (silent | (over[tasks["job"]] & ~tasks["running"]))
-        abandoned = tasks[doomed & tasks["running"] & (tasks["event_us"] < AFTER_TRACE_US)]
+        abandoned = tasks.take(np.flatnonzero(doomed & tasks["running"]))
         self.series.release(doomed[self.series.used["task"]])
         self.tasks.release(doomed)
         unused = (jobs["key"] != 0) & (over | (jobs["last_us"] <= now_us - SILENT_US))
         unused[tasks["job"]] = False
         self.jobs.release(unused)
-        return abandoned
+        return abandoned[abandoned["event_us"] < AFTER_TRACE_US]

@@ -11,6 +11,7 @@ from storage.totals import Chunk
 from streams.aggregates.facts import Facts
 from streams.compiled import kernel
 
+_UPPER = np.triu(np.ones((len(FEATURES), len(FEATURES)), bool))
 _FAILED = FEATURES.index("failed")
 
 
@@ -37,7 +38,7 @@ def _pairs(population: int, values: np.ndarray, weights: np.ndarray) -> np.ndarr
     sums = np.zeros((4, count, count))
     _accumulate(values, weights, np.empty(count), np.empty(count), sums)
     touched = sums.any(axis=0)
-    x, y = np.triu(touched | touched.T).nonzero()
+    x, y = ((touched | touched.T) & _UPPER[:count, :count]).nonzero()
     n, first, second, product = sums
     columns = {"population": np.full(len(x), population), "x": x, "y": y, "n": n[x, y], "sxy": product[x, y]}
     columns |= {"sx": first[x, y], "sy": first[y, x], "sxx": second[x, y], "syy": second[y, x]}

@@ -2,24 +2,23 @@
 
 import numpy as np
 
-from records.schema import AFTER_TRACE_US, HOUR_US
 from storage.aggregate_tables import CONSUMED, FEATURES, HELD, REQUESTED, WINDOW_US
 from storage.totals import Chunk
 from streams.aggregates.facts import Facts
-from streams.aggregates.memory import SILENT_US
+from streams.aggregates.lives import Mark
+from streams.aggregates.memory import SILENT_US, SWEEP_US
 from streams.aggregates.summing import summed
 
 
 def requested(facts: Facts) -> Chunk | None:
     rows, parts = facts.rows, []
-    moved = (rows["running"] != 0) | (rows["cpu_requested"] != 0) | (rows["memory_requested"] != 0)
-    if len(chosen := (moved & (rows["time_us"] < AFTER_TRACE_US)).nonzero()[0]):
+    if len(chosen := facts.marked(Mark.HOLDS).nonzero()[0]):
         parts.append(_changes(rows["time_us"][chosen], {name: rows[name][chosen] for name in HELD}))
     if len(gone := facts.abandoned):
         released = {"running": -1.0 * ~gone["alloc_set"]}
         for resource in ("cpu", "memory"):
             released[f"{resource}_requested"] = -np.nan_to_num(gone[f"{resource}_request"]) * ~gone["hosted"]
-        parts.append(_changes(-((gone["last_us"] + SILENT_US) // -HOUR_US) * HOUR_US, released))
+        parts.append(_changes(-((gone["last_us"] + SILENT_US) // -SWEEP_US) * SWEEP_US, released))
     return summed(REQUESTED, *parts) if parts else None
 
 

@@ -4,12 +4,12 @@ from records.schema import SECOND_US
 from storage.aggregate_tables import RESTART_ENDS, RESTARTS
 from storage.totals import Chunk
 from streams.aggregates.facts import Facts
+from streams.aggregates.lives import Mark
 from streams.aggregates.summing import summed, time_bin
 
 
 def restarts(facts: Facts) -> Chunk | None:
-    rows = facts.rows
-    if not len(rows := facts.where((rows["cause"] != 0) & ~rows["ends_attempt"] & ~rows["alloc_set"])):
+    if not len(rows := facts.where(facts.marked(Mark.RESTART))):
         return None
     keys = {"cause": rows["cause"], "killer": rows["was_killer"], "same_machine": rows["same_machine"]}
     waits = {"bin": time_bin(rows["wait_us"]), "count": 1, "seconds": rows["wait_us"] / SECOND_US}
@@ -17,8 +17,7 @@ def restarts(facts: Facts) -> Chunk | None:
 
 
 def restart_ends(facts: Facts) -> Chunk | None:
-    rows = facts.rows
-    if not len(rows := facts.where((rows["cause"] != 0) & rows["ends_attempt"] & ~rows["alloc_set"])):
+    if not len(rows := facts.where(facts.marked(Mark.RESTART_END))):
         return None
     keys = {name: rows[name] for name in ("cause", "same_machine", "decade", "outcome")}
     return summed(RESTART_ENDS, keys | {"killer": rows["was_killer"], "count": 1})
