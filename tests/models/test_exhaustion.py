@@ -5,25 +5,25 @@ from models.exhaustion import windows_left
 from models.forecast import Forecast
 
 TIME = np.arange(10)
-LEAK = 0.53 + 0.03 * TIME
+LEAK = 0.58 + 0.03 * TIME
 
 
-def left(average, limit=1.0, peak=None):
+def left(average, limit=1.0, peak=None, job_failed=False):
     average = np.atleast_2d(average)
     history = np.full((len(average), 10, 8), np.nan, np.float32)
     history[:, -average.shape[1] :, 2] = average
     history[:, -average.shape[1] :, 3] = average if peak is None else peak
     forecast = Forecast(history[:, -1], np.fmax(history[:, -1, 2], history[:, -1, 3]))
-    return windows_left(history, forecast, np.full(len(history), limit, np.float32))
+    return windows_left(history, forecast, np.full(len(history), limit, np.float32), np.full(len(history), job_failed))
 
 
 @pytest.mark.parametrize("unit", [1, 1e9])
 def test_a_leak_is_timed_in_any_unit(unit):
-    assert left(LEAK * unit, unit) == pytest.approx(0.2 / 0.03, rel=1e-3)
+    assert left(LEAK * unit, unit) == pytest.approx(0.15 / 0.03, rel=1e-3)
 
 
 def test_peaks_bring_the_end_nearer_but_one_spike_does_not():
-    assert left(LEAK, peak=LEAK * 1.1) == pytest.approx(0.12 / 0.03, rel=1e-3)
+    assert left(LEAK, peak=LEAK * 1.1) == pytest.approx(0.065 / 0.03, rel=1e-3)
     assert left(LEAK, peak=[*LEAK[:-1], 0.99]) == left(LEAK) == left(LEAK, peak=np.nan)
 
 
@@ -44,8 +44,27 @@ def test_a_fast_leak_is_seen_in_a_young_run():
         pytest.param(np.zeros(10), id="zero"),
     ],
 )
-def test_is_quiet(average):
-    assert left(average) == np.inf
+@pytest.mark.parametrize("job_failed", [False, True])
+def test_is_quiet(average, job_failed):
+    assert left(average, job_failed=job_failed) == np.inf
+
+
+@pytest.mark.parametrize(
+    "average",
+    [
+        pytest.param(LEAK - 0.07, id="further off"),
+        pytest.param([*LEAK[:-2], 0.812, 0.835], id="slowing a little"),
+    ],
+)
+def test_a_failure_in_the_job_makes_doubtful_growth_due(average):
+    without, after_failure = left([average, average], job_failed=[False, True])
+    assert without == np.inf
+    assert 5 < after_failure < 8
+
+
+def test_a_leak_that_speeds_up_is_timed_by_its_latest_pace():
+    average = 0.4 + 0.004 * TIME**2
+    assert left(average) == pytest.approx((1 - 0.724) / 0.064, rel=1e-3)
 
 
 def test_is_quiet_for_noise_near_the_limit():
