@@ -11,6 +11,7 @@ import typer
 from foreshock.commands import (
     alerts,
     db,
+    evaluate,
     export,
     fetch,
     intake,
@@ -41,6 +42,7 @@ COMMANDS = [
     sql.sql,
     simulate.simulate,
     train.train,
+    evaluate.evaluate,
     report.report,
     whatif.whatif,
     export.export,

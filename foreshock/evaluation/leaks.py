@@ -1,0 +1,88 @@
+"""`memory_exhaustion` alerts against the simulator's ground truth. A spell is the time that a job's alert is open."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from foreshock.evaluation.recording import Recording
+from foreshock.evaluation.section import OURS, Section, share, table
+from records.errors import ForeshockError
+from records.results import AlertChange
+from records.schema import MINUTE_US
+from streams.texts import hashes
+
+AHEAD_MINUTES = 15
+NEAR_LIMIT = 0.9
+
+
+def leaks(recording: Recording) -> Section:
+    section = Section("leaks", "Memory leaks")
+    if recording.truth is None:
+        return section.lacking("only a simulated trace's truth/ folder says which failures were leaks")
+    truth = _read(recording.truth / "leaks.parquet", recording.zero_us)
+    truth["failure_us"] = truth["failure_us"].where(truth["failure_us"].between(recording.from_us, recording.until_us))
+    windows = recording.windows[~recording.windows["cut_short"] & ~recording.windows["alloc_set"]]
+    peak_ratio = windows["memory_ratio"] * windows["memory_peak"] / windows["memory_avg"]
+    quiet_us = recording.policy.quiet_minutes * MINUTE_US
+    spells = {
+        OURS: _alert_spells(recording.alerts),
+        f"rule: {NEAR_LIMIT:.0%} of the limit": rule_spells(windows[peak_ratio >= NEAR_LIMIT], quiet_us),
+        "paper: usage above assigned": rule_spells(windows[windows["memory_ratio"] > 1], quiet_us),
+    }
+    section.tables["alerts"] = table({name: judge(rows, truth, recording.from_us) for name, rows in spells.items()})
+    section.notes.append(
+        f"A leak failure is announced if its job had an alert open {AHEAD_MINUTES} minutes before. An alert is true if "
+        "a task of its job was leaking when it opened, and borne out if one failed of a leak while it was open."
+    )
+    return section
+
+
+def judge(spells: pd.DataFrame, truth: pd.DataFrame, from_us: int) -> dict[str, float]:
+    """`spells` has job, opened_us and closed_us; `truth` has job, onset_us, end_us and failure_us (or NaN)."""
+    pairs = spells.reset_index(names="spell").merge(truth.reset_index(names="leak"), on="job")
+    due_us = pairs["failure_us"] - AHEAD_MINUTES * MINUTE_US
+    announced = pairs["leak"][due_us.between(pairs["opened_us"], pairs["closed_us"], "left")].nunique()
+    pairs = pairs[pairs["opened_us"] >= from_us]
+    true = pairs["spell"][pairs["opened_us"].between(pairs["onset_us"], pairs["end_us"])].nunique()
+    borne_out = pairs["spell"][pairs["failure_us"].between(pairs["opened_us"], pairs["closed_us"])].nunique()
+    failures, opened = int(truth["failure_us"].count()), int((spells["opened_us"] >= from_us).sum())
+    return {
+        "leak_failures": failures,
+        "announced": share(announced, failures),
+        "alerts": opened,
+        "true": share(true, opened),
+        "borne_out": share(borne_out, opened),
+    }
+
+
+def rule_spells(hits: pd.DataFrame, quiet_us: float) -> pd.DataFrame:
+    """Takes the windows, in order, that meet a rule. Like an alert, a spell closes once its job has been quiet."""
+    opens = ~(hits.groupby("job")["time_us"].diff() <= quiet_us)
+    times = hits.groupby([hits["job"], opens.groupby(hits["job"]).cumsum().rename("number")])["time_us"]
+    return pd.DataFrame({"opened_us": times.min(), "closed_us": times.max() + quiet_us}).reset_index()
+
+
+def _alert_spells(changes: list[AlertChange]) -> pd.DataFrame:
+    latest = {change.id: change for change in changes if change.kind == "memory_exhaustion"}.values()
+    return pd.DataFrame(
+        {
+            "job": hashes(pa.array([change.job for change in latest], pa.string())),
+            "opened_us": np.array([change.opened_us for change in latest], np.int64),
+            "closed_us": np.array([change.time_us if change.change == "resolved" else np.inf for change in latest]),
+        }
+    )
+
+
+def _read(path: Path, zero_us: int) -> pd.DataFrame:
+    try:
+        leaks = pyarrow.parquet.read_table(path, columns=["collection_id", "onset_time", "end_time", "failure_time"])
+    except (OSError, pa.ArrowException) as error:
+        raise ForeshockError(f"{path} is damaged, or is not the file that `foreshock simulate` wrote.") from error
+    rows = pd.DataFrame(
+        {f"{name}_us": leaks[f"{name}_time"].to_numpy() + zero_us for name in ("onset", "end", "failure")}
+    )
+    jobs = hashes(leaks["collection_id"].combine_chunks().cast(pa.string()))
+    return rows.astype(float).fillna({"end_us": np.inf}).assign(job=jobs)
