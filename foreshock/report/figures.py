@@ -22,8 +22,8 @@ TIERS = {code.name.lower(): colour for code, colour in zip(Tier, (SKY, GREEN, OR
 TIERS["unknown"] = GREY
 
 LONGEST_LABEL = 26
-FEWEST_DAYS = 5
-"""The least that an axis of days spans, so that one day's bar does not fill it."""
+FEW_DAYS = 5
+"""Up to so many days are each named. On an axis of dates, Plotly would tick hours between them."""
 
 TIME_TICKS = {1e-6: "1 µs", 1e-4: "0.1 ms", 0.01: "10 ms", 0.1: "0.1 s", 1: "1 s", 10: "10 s", 60: "1 min"}
 TIME_TICKS |= {600: "10 min", 3600: "1 h", 6 * 3600: "6 h", 86400: "1 d", 7 * 86400: "7 d", 30 * 86400: "30 d"}
@@ -38,9 +38,15 @@ def as_text(name: object) -> str:
     return html.escape(str(name), quote=False)
 
 
+def shorten(name: str, longest: int) -> str:
+    """Keeps both ends, as names often differ only in their last characters."""
+    tail = longest // 3
+    return name if len(name) <= longest else f"{name[: longest - tail - 1]}…{name[-tail:]}"
+
+
 def axis(title: str, **options: Any) -> Axis:
     style = {"automargin": True, "gridcolor": GRID, "zerolinecolor": GREY, "hoverformat": ",.6~r"}
-    style |= {"rangemode": "tozero", "ticklabelstandoff": 4}
+    style |= {"rangemode": "tozero", "ticklabelstandoff": 4, "exponentformat": "SI"}
     return {"title": {"text": title, "standoff": 10, "font": {"size": 12}}, **style, **options}
 
 
@@ -64,12 +70,11 @@ def date_axis(title: str) -> Axis:
 
 
 def day_axis(days: pd.Series) -> Axis:
-    first, last = pd.Timestamp(days.min()), pd.Timestamp(days.max())
-    length = (last - first).days + 1
-    margin = pd.Timedelta(days=0.5 + max(FEWEST_DAYS - length, 0) / 2)
-    ticks = {"tickvals": sorted({*days})} if length <= FEWEST_DAYS else {"nticks": 6}
-    formats = {"tickformat": "%b %-d<br>%Y", "hoverformat": "%Y-%m-%d"}
-    return date_axis("Day") | formats | ticks | {"range": [str(first - margin), str(last + margin)]}
+    distinct = sorted({*days})
+    if len(distinct) > FEW_DAYS:
+        return date_axis("Day") | {"tickformat": "%b %-d<br>%Y", "hoverformat": "%Y-%m-%d", "nticks": 6}
+    margin = 0.5 + max(3 - len(distinct), 0) / 2  # or one day's bar would fill the figure
+    return category_axis("Day (UTC)", distinct) | {"range": [-margin, len(distinct) - 1 + margin]}
 
 
 def category_axis(title: str, order: Iterable[object]) -> Axis:
@@ -80,7 +85,7 @@ def category_axis(title: str, order: Iterable[object]) -> Axis:
 def list_axis(title: str, order: Iterable[object], longest: int = LONGEST_LABEL) -> Axis:
     """Names from the top down. A long one is cut short, and shown whole on hover."""
     names = [*dict.fromkeys(map(str, order))]
-    short = [as_text(name if len(name) <= longest else f"{name[: longest - 1]}…") for name in names]
+    short = [as_text(shorten(name, longest)) for name in names]
     ticks = {"tickvals": [*range(len(names))], "ticktext": short}
     return category_axis(title, names) | ticks | {"autorange": "reversed"}
 

@@ -123,7 +123,7 @@ def test_the_findings_give_the_storys_numbers(database):
         "3 in 3 failed rather than finished (100%), against 12.5% of the rest",
         "Of 14 restarts after a failure, 85.7% were on the same machine.",
         "“cap at 1 resubmission”. It would have saved 10 schedulings (38.5%)",
-        "No machine stands out",
+        "No machine, of 2 with ended runs,",
         "which includes no effect",
     ):
         assert expected in findings
@@ -195,7 +195,7 @@ def test_a_cluster_without_records_has_no_findings(database):
     clusters.ensure(database, "empty", "live", "UTC", 1)
     found = survey(database, "empty")
     assert all(panel.missing and not panel.findings and not panel.figures for panel in panels(found).values())
-    assert page(found).count("Nothing to chart.") == 4
+    assert page(found).count("No findings.") == 4
 
 
 def test_ratios_are_not_drawn_if_only_failures_have_usage(database):

@@ -36,7 +36,7 @@ def _ways(rows: pd.DataFrame) -> pd.Series:
     FROM failures_per_task WHERE cluster = {cluster} AND failures > 0
     GROUP BY killer, floor(log(2, failures)) ORDER BY fewest, killer
     """,
-    "No task has failed.",
+    "No task event tells of a failure.",
     "Tasks that failed or were lost at least once. A killer is one that has done so 10 times or more, by default.",
 )
 def failures(rows: pd.DataFrame, units: Units) -> Parts:

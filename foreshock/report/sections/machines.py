@@ -10,7 +10,7 @@ from foreshock.report.wording import amount
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= 14 else f"{name[:13]}…"
+    return f.shorten(name, 18)
 
 
 def _ranking(rows: pd.DataFrame, names: list[str], short: list[str], what: str) -> f.Figure:

@@ -68,7 +68,7 @@ CHARTS: list[Chart] = [
     _Priced(
         title="Price of each policy",
         query="",
-        missing="No task has failed, so no policy would change anything.",
+        missing="No task event tells of a failure, so there is nothing to price.",
         note="Each policy is priced on its own, by going through the stored runs of the tasks that have failed.",
         draw=_draw,
     )

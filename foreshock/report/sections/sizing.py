@@ -52,10 +52,9 @@ def _change(row: pd.Series, units: Units) -> str:
     said = f"Of the {requested} that jobs with usage requested, the recommendations {changes}."
     if pd.isna(row.risk):
         return said
-    return (
-        f"{said} The average job's estimated {RISKS[row.resource].lower()} goes from {percent(row.risk_now)} to "
-        f"{percent(row.risk)}."
-    )
+    now, then = percent(row.risk_now), percent(row.risk)
+    change = f"stays at {now}" if now == then else f"goes from {now} to {then}"
+    return f"{said} The average job's estimated {RISKS[row.resource].lower()} {change}."
 
 
 def _jobs(resource: str) -> Chart:

@@ -77,7 +77,7 @@ def _overall(row: pd.Series, units: Units) -> str:
 def machines(rows: pd.DataFrame, units: Units) -> Parts:
     rows = rows.assign(verdict=rows["unusual"].map({True: "unusual", False: "not unusual"}))
     traces = [
-        f.bars(verdict, own["machine"], own["failed_jobs"], colour)
+        f.bars(verdict, own["machine"], own["failed_jobs"], colour, (count(n, "owner") for n in own["failed_owners"]))
         for verdict, own, colour in f.present(rows, "verdict", {"unusual": f.RED, "not unusual": f.GREY})
     ]
     traces.append(
@@ -93,7 +93,7 @@ def machines(rows: pd.DataFrame, units: Units) -> Parts:
             f"where {top.expected_jobs:.1f} were expected."
         )
     else:
-        yield f"No machine stands out for failures of unrelated jobs, among {top.all_machines:,} on which runs ended."
+        yield f"No machine, of {top.all_machines:,} with ended runs, is shown to fail unrelated jobs unusually often."
 
 
 CHARTS = [_waste("job"), _waste("owner"), machines]
