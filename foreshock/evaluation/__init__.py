@@ -27,7 +27,10 @@ PROTOCOLS = {
 }
 
 STARTER_LEARNED_S = {
-    "google-2011": {"task_starts": 50_712, "killers": 50_712, "paper": 50_712, "job_starts": 627_003},
+    "google-2011": {
+        "job_starts": 627_003,
+        **dict.fromkeys(("task_starts", "killers", "killers_from_usage", "paper"), 50_712),
+    },
     "google-2019": {"forecasts": 1_500_000},
 }
 """For each format and section, the trace second up to which the starter model was trained on Google's data."""

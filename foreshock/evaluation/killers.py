@@ -69,11 +69,19 @@ def killers(recording: Recording) -> Section:
     flags = firsts[firsts["time_us"] >= recording.from_us]
     if tasks.wasted.empty:
         return section.lacking(f"no task fails {least} times in the scored period ({len(flags):,} were flagged)")
-    section.tables = tasks.compare({OURS: flags})
+    rows = {OURS: flags}
+    carried = firsts[(firsts["time_us"] < recording.from_us) & firsts["task"].isin(tasks.failures["task"])]
+    if len(carried):
+        rows[f"{OURS}, with earlier flags"] = pd.concat([flags, carried.assign(time_us=recording.from_us)])
+        section.notes.append(
+            f"{len(carried):,} of the tasks that fail in the period were flagged before it. The first row counts "
+            "them as never flagged, and the second as flagged when it begins. The rules count failures afresh."
+        )
+    section.tables = tasks.compare(rows)
     section.notes += [
         f"A killer fails at least {least} times in the scored period. Lead runs from its flag to its last failure. "
         "Saved is the share of the killers' failed CPU time that began after their flag.",
         "The paper's figures are not like for like. It had a month of trace, and lead and saving grow with the time "
-        "that a loop has to run. Its accuracy depends on its mix of tasks; ours counts all, so even no flag scores high.",
+        "that a loop has to run. Our accuracy is over all tasks, so flagging nothing scores high too.",
     ]
     return section

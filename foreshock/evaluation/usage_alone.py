@@ -45,7 +45,7 @@ def killers_from_usage(recording: Recording) -> Section:
     section.tables = new.compare(flags | {OURS: recording.flags[recording.flags["task"].isin(new.ids)]})
     section.notes.append(
         f"Boosted trees read a task's last {LAGS} windows and none of its events. They learn from {taught:,} killers "
-        f"before {to_datetime(int(split_us)):%F %H:%M} UTC, and all rows are judged on the tasks that are new after it. "
+        f"before {to_datetime(int(split_us)):%F %H:%M} UTC, and all rows are judged on tasks that are new after it. "
         "The lengths of windows, and the gaps between them, show restarts."
     )
     return section

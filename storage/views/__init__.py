@@ -15,6 +15,7 @@ from storage.views import (
     machines,
     operations,
     outcomes,
+    quality,
     resources,
     sizing,
     waste,
@@ -22,7 +23,7 @@ from storage.views import (
 )
 from storage.views.definition import View
 
-VIEWS = [*outcomes.VIEWS, *inputs.VIEWS, *operations.VIEWS]
+VIEWS = [*outcomes.VIEWS, *quality.VIEWS, *inputs.VIEWS, *operations.VIEWS]
 VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS]
 VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS]
 
