@@ -22,10 +22,11 @@ T = TypeVar("T")
 
 WORKER = "worker"
 PATIENCE_S = 10
+FROZEN_AFTER_S = 15
 SESSION = (
     "-c TimeZone=UTC",
     "-c client_min_messages=warning",
-    "-c idle_in_transaction_session_timeout=15s",  # frees the locks of a frozen process
+    f"-c idle_in_transaction_session_timeout={FROZEN_AFTER_S}s",  # frees the locks of a frozen process
 )
 LIBPQ_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "60000"}
 PASSING_STATES = ("08", "25P03", "25006", "40", "53", "55P03", "57")
@@ -108,6 +109,15 @@ def is_connected(connection: Connection, role: str) -> bool:
     """Tells whether a process with that role has a session in this database."""
     query = text("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = :name")
     return connection.execute(query, {"name": f"foreshock {role}"}).first() is not None
+
+
+def end_frozen_sessions(connection: Connection) -> None:
+    """Frees the locks of any process with our role that froze within a statement, where no timeout reaches it."""
+    query = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE (datname, usename) = (current_database(), session_user) AND pid <> pg_backend_pid()
+            AND application_name = current_setting('application_name')
+            AND wait_event IN ('ClientRead', 'ClientWrite') AND xact_start < now() - make_interval(secs => :patience)"""
+    connection.execute(text(query), {"patience": FROZEN_AFTER_S})
 
 
 def _will_pass(error: BaseException) -> bool:

@@ -11,18 +11,10 @@ from sqlalchemy.dialects.postgresql import insert
 
 from storage import intake_tables as own
 from storage import tables
-from storage.database import transaction
+from storage.database import end_frozen_sessions, transaction
 from storage.ownership import Fenced, record_gap
 
 LEASE_S = 5
-FROZEN_AFTER_S = 15
-
-# An intake that freezes within a statement keeps its locks: `idle_in_transaction_session_timeout` is for between two.
-_END_FROZEN_SESSIONS = sa.text("""
-    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE (datname, usename, application_name) = (current_database(), session_user, current_setting('application_name'))
-        AND wait_event IN ('ClientRead', 'ClientWrite') AND xact_start < now() - :patience
-""")
 
 
 @dataclass(frozen=True)
@@ -90,7 +82,7 @@ class Commit:
 @transaction
 def acquire(connection: sa.Connection, topic: str) -> Lease | None:
     """Returns None while another intake keeps renewing its lease. Otherwise fences every earlier one."""
-    connection.execute(_END_FROZEN_SESSIONS, {"patience": timedelta(seconds=FROZEN_AFTER_S)})
+    end_frozen_sessions(connection)
     connection.exec_driver_sql("SET LOCAL lock_timeout = '3s'")  # to come round again, once those are old enough
     fresh = {"commits": 0, "expires_at": sa.func.clock_timestamp() + timedelta(seconds=LEASE_S)}
     take = insert(own.lease).values(topic=topic, epoch=1, **fresh)

@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from records.errors import ForeshockError
 from storage import tables
-from storage.database import transaction
+from storage.database import end_frozen_sessions, transaction
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,9 @@ def register(connection: sa.Connection, topic: str, topic_id: str, spans: dict[i
         raise ForeshockError(
             f"This database is fed from {other}, not {topic}. Use that topic prefix, or another database."
         )
-    for partition, span in spans.items():
+    # Even an insert that does nothing would wait for a frozen worker that has updated the row.
+    for partition in sorted(spans.keys() - set(connection.scalars(sa.select(partitions.c.partition)))):
+        span = spans[partition]
         fresh = {"topic_id": topic_id, "next_offset": span.start, "checkpoint": asdict(Pointer(span.start))}
         connection.execute(
             insert(partitions).values(topic=topic, partition=partition, epoch=0, **fresh).on_conflict_do_nothing()
@@ -81,6 +83,8 @@ def register(connection: sa.Connection, topic: str, topic_id: str, spans: dict[i
 @transaction
 def claim(connection: sa.Connection, topic: str, partition: int) -> Claim:
     """Raises the partition's epoch, which fences every earlier owner. Waits for a transaction that one has open."""
+    end_frozen_sessions(connection)
+    connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")  # then it all begins again
     update = tables.partitions.update().filter_by(topic=topic, partition=partition)
     row = connection.execute(update.values(epoch=tables.partitions.c.epoch + 1).returning(tables.partitions)).first()
     if row is None:

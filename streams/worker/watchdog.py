@@ -14,6 +14,7 @@ from streams.worker.lane import Lane
 log = logging.getLogger(__name__)
 
 EVERY_S = 1
+PATIENCE_S = 10
 REWIND_AFTER_S = 2
 RESTART_AFTER_S = 40
 UNHEALTHY_AFTER_S = 60
@@ -26,7 +27,7 @@ class Stuck(Exception):
 class Watchdog:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self._ran_s = self._settled_s = time.monotonic()
+        self._ran_s = self._settled_s = self._warned_s = time.monotonic()
         self._kafka_down = False
         self._behind: dict[Lane, tuple[int, float]] = {}
 
@@ -65,7 +66,9 @@ class Watchdog:
         try:
             spans = await asyncio.to_thread(agent.admin.spans, agent.topics.frames, {0, *lanes})
         except KafkaException as error:
-            log.warning("Waiting for Kafka: %s", error.args[0].str())
+            if not self._kafka_down or time.monotonic() - self._warned_s > PATIENCE_S:
+                log.warning("Waiting for Kafka: %s", error.args[0].str())
+                self._warned_s = time.monotonic()
             self._kafka_down = True
             return
         now = time.monotonic()

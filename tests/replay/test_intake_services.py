@@ -233,7 +233,7 @@ def test_a_woken_intake_is_fenced(site, opened):
 
 
 def test_an_intake_that_froze_within_a_statement_is_taken_over(site, opened, monkeypatch):
-    monkeypatch.setattr(intake, "FROZEN_AFTER_S", 0)
+    monkeypatch.setattr("storage.database.FROZEN_AFTER_S", 0)
     database, topic = Database(site.database_url, "intake"), f"{site.prefix}.records"
     first = intake.acquire(database, topic)
     site.rows("update foreshock_data.intake_lease set expires_at = now()")

@@ -47,6 +47,16 @@ def test_an_earlier_owner_can_write_nothing(database, cluster, writer, rows):
     assert rows("select * from events") == []
 
 
+def test_a_worker_frozen_in_mid_copy_does_not_keep_its_partition(database, monkeypatch):
+    monkeypatch.setattr("storage.database.FROZEN_AFTER_S", 1)
+    frozen = database.connect()
+    frozen.execute("update foreshock_data.partitions set next_offset = 7")
+    frozen.pgconn.exec_(b"copy foreshock_data.rejects from stdin")
+    ownership.register(database, "frames", "id-1", {0: range(0)})
+    assert ownership.claim(database, "frames", 0).next_offset == 0
+    frozen.close()
+
+
 def test_a_commit_whose_answer_was_lost_is_not_repeated(cluster, writer, rows):
     writer.commit(range(3), batch(cluster, 0))
     writer.commit(range(3), batch(cluster, 0))
