@@ -20,13 +20,14 @@ from models.scaling import (
     Scaled,
     scale,
 )
+from models.variations import vary
 from models.weights import SHAPES, SIZES, initial, named
 from records.errors import ForeshockError
 
 __all__ = ["HISTORY_WINDOWS", "HORIZON_WINDOWS", "Forecast", "Forecaster"]
 
 COVERAGE = 0.95
-DEAD_ZONE = 0.02
+DEAD_ZONE = 0.08
 """Moves shrink by this many spreads, so that a network with no opinion gives exactly the last value."""
 
 UNINFORMED_SHARE = 0.15
@@ -77,7 +78,8 @@ class Forecaster:
             scaled = scale(history[rows])
             outputs = network.run(self.weights, scaled.steps, scaled.profiles)
             move = np.ascontiguousarray(outputs[:, :, 0])
-            move = (move - move.clip(-DEAD_ZONE, DEAD_ZONE)) * ~scaled.holding
+            # When a steady climb or fall will turn is particular to a job, and does not carry over to others.
+            move = (move - move.clip(-DEAD_ZONE, DEAD_ZONE)) * (~scaled.holding & (move * scaled.course >= 0))
             move[:, MEMORY_ASSIGNED] = 0  # It is set, not used, and no forecast of it beat the last value.
             following[rows] = (scaled.last + scaled.spread * move).clip(0, LARGEST)
             bounds = (scaled.last + _bound_unit(scaled) * outputs[:, :, 1]).clip(0, LARGEST)
@@ -106,24 +108,29 @@ class Forecaster:
         seed: int = 0,
         epochs: float | None = None,
     ) -> "Forecaster":
-        """Trains afresh for 25 epochs, or fine-tunes a trained `start` for 4. The same inputs give the same weights.
+        """Trains afresh for 60 epochs, or fine-tunes a trained `start` for 4. The same inputs give the same weights.
 
+        An epoch draws as many rows as there are examples, from these and from one variation of each.
         Examples may be in different units. With nothing to learn from, the result forecasts as `start` does.
         """
         from models import network
 
         start = start or cls.untrained()
-        scaled, random = scale(history), np.random.default_rng(seed)
-        target, emphasis = _labels(scaled, future)
-        weight = np.ones(len(history)) if weight is None else weight
+        given, random = len(history), np.random.default_rng(seed)
+        series = np.tile(np.concatenate([history, future], axis=1, dtype=np.float32), (2, 1, 1))
+        for varied in np.array_split(series[given:], given // CHUNK_ROWS + 1):
+            varied[:] = vary(varied, random)
+        scaled = scale(series[:, :HISTORY_WINDOWS])
+        target, emphasis = _labels(scaled, series[:, HISTORY_WINDOWS:])
+        weight = np.ones(given) if weight is None else weight
         # Turbulent examples hold most of the error. They are drawn more often, and weigh less when drawn.
         appeal = (1 + emphasis[:, :, 0].sum(axis=1)) * emphasis.any(axis=(1, 2))
-        if not (chance := weight * appeal.astype(float)).any():
+        if not (chance := np.tile(weight, 2) * appeal.astype(float)).any():
             return start
         tuning = start.weights.any()
-        epochs = (4 if tuning else 25) if epochs is None else epochs
-        steps = min(math.ceil(epochs * len(history) / network.TRAIN_ROWS), MOST_STEPS)
-        batches = iter(random.choice(len(history), (steps, network.TRAIN_ROWS), p=chance / chance.sum()))
+        epochs = (4 if tuning else 60) if epochs is None else epochs
+        steps = min(math.ceil(epochs * given / network.TRAIN_ROWS), MOST_STEPS)
+        batches = iter(random.choice(len(series), (steps, network.TRAIN_ROWS), p=chance / chance.sum()))
         correction = (appeal.mean() / np.maximum(appeal, 1))[:, None, None]
 
         def draw() -> list[np.ndarray]:
@@ -140,9 +147,10 @@ class Forecaster:
         weights = start.weights if tuning else initial(random, np.count_nonzero(scaled.steps, axis=(0, 1)) > 0)
         weights = network.train(weights, draw, steps, 0.003 if tuning else 0.006).copy()
 
-        # Weight decay pulls the bound towards the last value. Its bias puts the coverage right again.
-        reach = np.where(emphasis[:, :, 1] > 0, target[:, :, 1], np.nan)
-        miss = _memory(reach - network.run(weights, scaled.steps, scaled.profiles)[:, :, 1], scaled.last)
+        # Weight decay pulls the bound towards the last value. Its bias puts the coverage of real examples right again.
+        reach = np.where(emphasis[:given, :, 1] > 0, target[:given, :, 1], np.nan)
+        outputs = network.run(weights, scaled.steps[:given], scaled.profiles[:given])
+        miss = _memory(reach - outputs[:, :, 1], scaled.last[:given])
         if (known := ~np.isnan(miss) & (weight > 0)).any():
             shift = np.quantile(miss[known], COVERAGE, weights=weight[known], method="inverted_cdf")
             named(weights)["output_bias"][1] += shift

@@ -20,6 +20,7 @@ STEP_INPUTS = MEASURE_COUNT + 2 * PAIRED
 """A step holds the deviations of all measures, then the levels of the pairs, then those levels' fourth roots."""
 
 PROFILE_INPUTS = 16
+STEADY_CHANGES = 5
 LARGEST = np.float32(1e36)
 """Larger values count as missing, so that sums of ten stay within float32."""
 
@@ -40,6 +41,8 @@ class Scaled(NamedTuple):
     """(n, 8): the highest value."""
     holding: np.ndarray
     """(n, 8): true where the last two values are equal."""
+    course: np.ndarray
+    """(n, 8): 1 where the last five changes were all up, -1 where they were all down, and otherwise 0."""
 
 
 def scale(history: np.ndarray) -> Scaled:
@@ -52,6 +55,7 @@ def scale(history: np.ndarray) -> Scaled:
         np.zeros((rows, MEASURE_COUNT), np.float32),
         np.zeros((rows, MEASURE_COUNT), np.float32),
         history[:, -1] == history[:, -2],
+        np.empty((rows, MEASURE_COUNT), np.float32),
     )
     _fill(np.ascontiguousarray(history, np.float32), *scaled)
     return scaled
@@ -66,6 +70,7 @@ def _fill(
     spread: np.ndarray,
     top: np.ndarray,
     holding: np.ndarray,
+    course: np.ndarray,
 ) -> None:
     deviations = np.empty(HISTORY_WINDOWS, np.float32)
     for row in range(len(history)):
@@ -81,6 +86,12 @@ def _fill(
                 distance += abs(deviations[window])
             distance /= np.float32(max(known - 1, 1))
             last[row, measure], top[row, measure], spread[row, measure] = latest, highest, distance
+
+            net_rises = 0
+            for window in range(HISTORY_WINDOWS - STEADY_CHANGES, HISTORY_WINDOWS):
+                change = history[row, window, measure] - history[row, window - 1, measure]
+                net_rises += int(change > 0) - int(change < 0)
+            course[row, measure] = int(net_rises == STEADY_CHANGES) - int(net_rises == -STEADY_CHANGES)
 
             per_spread, per_top = _ONE / max(distance, _TINY), _ONE / max(highest, _TINY)
             for window in range(HISTORY_WINDOWS):
