@@ -10,6 +10,7 @@ from foreshock.report.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, axis, da
 
 MOST_POINTS = 600
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
+TWO_LEGEND_ROWS = {"l": 10, "r": 24, "t": 76, "b": 10}
 
 
 def precision_recall(runs: pd.DataFrame, scores: dict[str, str]) -> Figure:
@@ -20,7 +21,9 @@ def precision_recall(runs: pd.DataFrame, scores: dict[str, str]) -> Figure:
         kept = np.unique(np.searchsorted(recall, np.linspace(1e-9, 1, MOST_POINTS)))
         curve = line(name, [0, *recall[kept]], [precision[kept[0]], *precision[kept]], colour, shape="vh")
         curves.append(curve | {"mode": "lines"})
-    return figure("Precision against recall", curves, share_axis("Recall"), share_axis("Precision"))
+    return figure(
+        "Precision against recall", curves, share_axis("Recall"), share_axis("Precision"), margin=TWO_LEGEND_ROWS
+    )
 
 
 def calibration(reliabilities: dict[str, pd.DataFrame]) -> Figure:
@@ -46,7 +49,7 @@ def over_time(runs: pd.DataFrame, scores: dict[str, str], period: str, period_us
         line("failure rate", means.index, means["failed"], GREY),
     ]
     return [
-        figure(f"F1 by {period}", quality, date_axis("Start"), axis("F1")),
+        figure(f"F1 by {period}", quality, date_axis("Start"), axis("F1"), margin=TWO_LEGEND_ROWS),
         figure(f"Risk and failures by {period}", rates, date_axis("Start"), share_axis("Share of runs")),
     ]
 
