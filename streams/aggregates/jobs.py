@@ -32,5 +32,5 @@ def job_runs(facts: Facts) -> Chunk | None:
     if not len(rows := facts.where(ends)):
         return None
     columns = {name: rows[name] for name in ("outcome", "killer", "cpu_s", "memory_s")}
-    columns |= {"runs": 1, "seconds": np.maximum(rows["length_us"], 0) / SECOND_US}
-    return summed(JOB_RUNS, columns, subjects=facts.ids("job", ends))
+    columns["seconds"] = np.maximum(rows["length_us"], 0) / SECOND_US
+    return summed(JOB_RUNS, {**columns, "runs": 1}, subjects=facts.ids("job", ends))
