@@ -17,6 +17,9 @@ EXAMPLE_LIMITS: dict[int, int] = {Head.START: 50_000, Head.JOB: 80_000, Head.RUN
 HELD_OUT = 0.15
 """The latest examples, as a share of all, on which a candidate is judged and from which it does not learn."""
 
+MOST_FOR_TUNING = 15_000
+"""The most examples that a trained LSTM is tuned on. Neighbouring ones share all but one window."""
+
 FEWEST_HELD_OUT = 100
 MARGIN = 0.01
 """The share by which a candidate's loss must be below the incumbent's."""
@@ -72,7 +75,11 @@ def fit(start: Any, data: Outcomes | Continuations) -> RiskModel | Forecaster | 
     """Returns what one part of a model becomes on this data, or None if the data is too little."""
     if isinstance(data, Outcomes):
         return start.fit(data)
-    return Forecaster.fit(data.history, data.future, start=start) if len(data) >= FEWEST_HELD_OUT else None
+    if len(data) < FEWEST_HELD_OUT:
+        return None
+    if start.weights.any():
+        data = data[:: 1 + len(data) // MOST_FOR_TUNING]
+    return Forecaster.fit(data.history, data.future, start=start)
 
 
 def _loss(part: Any, data: Outcomes | Continuations) -> float:

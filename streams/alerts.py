@@ -5,6 +5,7 @@ All of it happens at an urgent signal or on a tick of event time, so that it doe
 
 import json
 import math
+import sys
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
@@ -12,7 +13,7 @@ from typing import Literal
 
 from records.policy import Policy
 from records.results import AlertChange
-from records.schema import AFTER_TRACE_US, HOUR_US, MINUTE_US
+from records.schema import HOUR_US, MINUTE_US
 from streams.layout import TROUBLES
 from streams.troubles import Signal, Trouble
 from streams.watch import NAMED_TASKS, TICK_US
@@ -82,7 +83,7 @@ class Alerts:
         while self._due_us <= now_us:
             due_us = self._due_us
             self._review(due_us)
-            self._due_us = min((trouble.due_us for trouble in self.troubles.values()), default=AFTER_TRACE_US)
+            self._due_us = min((trouble.due_us for trouble in self.troubles.values()), default=sys.maxsize)
 
     def _schedule(self, trouble: Trouble, due_us: int) -> None:
         trouble.due_us = due_us

@@ -77,10 +77,9 @@ def farewell(kind: str, subject_type: str, subject: str, how: str) -> str:
 
 
 def _why(facts: dict[str, Any]) -> str:
-    scopes = {"job": "its", "program": "its program's", "owner": "its owner's"}
-    for scope, whose in scopes.items():
+    for scope in ("job", "program", "owner"):
         if (share := facts.get(f"{scope}_failure_share", 0)) >= 0.2:
-            return f"{share:.0%} of {whose} latest runs failed{_cause(facts)}"
+            return f"{share:.0%} of the {scope}'s latest runs failed{_cause(facts)}"
     if facts.get("memory_share", 0) >= 0.8:
         return f"memory is at {facts['memory_share']:.0%} of the limit"
     if facts["failures"]:

@@ -87,7 +87,7 @@ def test_failure_risk_says_which_job_how_many_tasks_and_why():
     opened, resolved = story.wait(hours=1).play(Model.starter()).alerts
     assert (opened.kind, opened.severity, opened.tasks) == ("failure_risk", "warning", 10)
     assert opened.summary.startswith("10 tasks of job etl are likely to fail")
-    assert "100% of its latest runs failed" in opened.summary
+    assert "100% of the job's latest runs failed" in opened.summary
     assert opened.evidence["similar_runs"][0]["fail"] > 0
     assert json.loads(json.dumps(opened.evidence, allow_nan=False)) == opened.evidence
     assert resolved.change == "resolved"
