@@ -16,7 +16,9 @@ class Admin:
     def __init__(self, broker: Broker) -> None:
         self._servers = broker.servers
         self._last_error: str | None = None
-        self.client = AdminClient(broker.librdkafka() | {"error_cb": self._note})
+        config = broker.librdkafka()
+        config["error_cb"] = self._note
+        self.client = AdminClient(config)
 
     def spans(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
         """Returns the offsets that each partition holds."""

@@ -3,7 +3,7 @@
 import math
 
 from records.codes import EventType
-from records.schema import HOUR_US
+from records.schema import HOUR_US, MINUTE_US
 from streams.compiled import inner, variable
 from streams.journal import END, RESCORE, STALE_START, START, Journal, ask_risk, label, note
 from streams.layout import ENDED, RUNNING, UNSEEN, Row
@@ -11,6 +11,9 @@ from streams.tally import RUN_PACE, blend, count_end, count_start, is_failure, s
 
 LOOP_GAP_US = HOUR_US
 """Failures further apart than this are not one loop, nor one burst."""
+
+LAST_WINDOW_US = 5 * MINUTE_US
+"""A window that closed longer than this before its run's end is not the last: later ones are missing."""
 
 RESCORES_PER_FAILURE = 100
 SUPERSEDED = 0
@@ -111,7 +114,9 @@ def end(journal: Journal, position: int, now_us: int) -> None:
     length_s = math.nan
     task.event_us = min(record.time_us, now_us)
     if was_running:
-        output.run, output.last_window, task.end_us = task.run, task.last_window, task.event_us
+        output.run, task.end_us = task.run, task.event_us
+        if record.time_us - journal.series[task.series].end_us <= LAST_WINDOW_US:
+            output.last_window = task.last_window
         _set_running(journal, record.task, False)
         if task.length_known:
             length_s = seconds_since(task.start_us, record.time_us)

@@ -42,7 +42,7 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise ForeshockError(f"{path} {error}") from error
-    except (EOFError, isal_zlib.error, gzip.BadGzipFile, UnicodeError, pa.ArrowException) as error:
+    except (EOFError, isal_zlib.error, gzip.BadGzipFile, UnicodeError, pa.ArrowException) as error:  # type: ignore[misc]
         raise ForeshockError(f"{path} is truncated or damaged: {error}") from error
     except OSError as error:
         raise ForeshockError(f"{path} cannot be read: {error.strerror or error}") from error

@@ -6,6 +6,7 @@ from records.codes import Kind
 from storage.aggregate_tables import FEATURES, KILLER_USAGE
 from streams.compiled import inner, kernel
 from streams.layout import f8, i1, layout
+from streams.runs import LAST_WINDOW_US
 
 LAST_WINDOW = layout(sign=f8, outcome=i1, features=(f8, len(FEATURES)))
 """An ended run's last window. If another follows, the first is taken back with a sign of -1."""
@@ -31,13 +32,15 @@ def _pair(
         if not fact.series or fact.alloc_set:
             continue
         own, side = series[fact.series], fact.run % 2
+        if fact.kind != Kind.USAGE and fact.outcome and fact.time_us - own.ends_us[side] > LAST_WINDOW_US:
+            own.runs[side] = 0
         has_window = fact.run != 0 and own.runs[side] == fact.run
         if fact.kind == Kind.USAGE:
             _add(own.used, used[window])
             if has_window and fact.outcome:
                 count = _emit(pairs, count, -1.0, fact.outcome, own.features[side])
             if fact.run:
-                own.runs[side], has_window = fact.run, True
+                own.runs[side], own.ends_us[side], has_window = fact.run, fact.time_us, True
                 _copy(own.features[side], features[window])
             window += 1
         elif fact.became_killer:

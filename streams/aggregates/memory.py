@@ -46,7 +46,9 @@ TASK = layout(
     decade=i1,
 )
 
-SERIES = layout(key=i8, task=i4, runs=(i4, 2), features=(f8, (2, len(FEATURES))), used=(f8, len(KILLER_USAGE.sums)))
+SERIES = layout(
+    key=i8, task=i4, runs=(i4, 2), ends_us=(i8, 2), features=(f8, (2, len(FEATURES))), used=(f8, len(KILLER_USAGE.sums))
+)
 """A task's usage: in all, and the latest window of its last two runs, at the parity of the run's number plus one."""
 
 _ROWS = {"jobs": JOB, "tasks": TASK, "series": SERIES}

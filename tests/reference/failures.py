@@ -78,7 +78,8 @@ def _last_windows(history):
     there = (pairs.machine == pairs.machine_of_run) | pairs.machine.isna() | pairs.machine_of_run.isna()
     begun = pairs.start_time.astype(float).fillna(0) <= (pairs.start + pairs.time) / 2
     pairs = pairs[there & begun].sort_values(["place", "run"]).drop_duplicates("place", keep="last")
-    return pairs[pairs.start <= pairs.end_time.astype(float)].drop_duplicates(["id", "run"], keep="last")
+    last = pairs[pairs.start <= pairs.end_time.astype(float)].drop_duplicates(["id", "run"], keep="last")
+    return last[last.end_time.astype(float) - last.time <= 300e6]
 
 
 def _outcomes(last, *keys):

@@ -24,6 +24,10 @@ def test_an_end_takes_its_runs_last_window_at_once():
     assert records["last_window"].to_pylist() == [None, None, None, 2, None, None]
 
 
+def test_an_end_long_after_the_usage_stopped_takes_no_window():
+    assert Story().start().use().wait(301).fail().play().records["last_window"].null_count == 3
+
+
 def test_a_window_that_closes_after_the_end_meets_it():
     assert meetings(Story().start().use().wait(97).fail().wait(3).used(seconds=100)) == {0: 1, 2: 3}
 
