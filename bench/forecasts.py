@@ -1,15 +1,18 @@
 """Measures forecasts on jobs that training left out, and `memory_exhaustion` alerts on simulated clusters.
 
     python -m bench.forecasts jobs TRACE [--until 1500000]
-    python -m bench.forecasts leaks [--seeds 200 210]
+    python -m bench.forecasts leaks [--seeds 200 210] [--plain]
 
 `jobs` trains a new network on the trace up to --until, once with all jobs and once without each. The first is scored
-on the later windows and the others on all windows of their missing job. `leaks` runs the step with the starter model.
+on the later windows and the others on all windows of their missing job. `leaks` runs the step with the starter model,
+and with --plain alerts instead whenever peak memory is at 90% of the limit.
 """
 
 import argparse
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,7 +21,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from foreshock.offline import Replay
 from models.file import Model
-from models.forecast import HISTORY_WINDOWS, HORIZON_WINDOWS, Forecaster
+from models.forecast import HISTORY_WINDOWS, HORIZON_WINDOWS, Forecast, Forecaster
 from models.scaling import MEMORY_PEAK, PAIRED
 from records.codes import Kind
 from records.schema import AFTER_TRACE_US, MEASURES, MINUTE_US, concat
@@ -106,8 +109,13 @@ def leak_counts(seed: int, model: Model) -> dict[str, int]:
     }
 
 
-def leak_alerts(seeds: range) -> pd.DataFrame:
-    counts = pd.DataFrame(leak_counts(seed, Model.starter()) for seed in seeds).sum()
+def near_limit(history: np.ndarray, _forecast: Forecast, limit: np.ndarray, _job_failed: np.ndarray) -> np.ndarray:
+    return np.where(history[:, -1, MEMORY_PEAK] >= 0.9 * limit, np.float32(1), np.float32("inf"))
+
+
+def leak_alerts(seeds: range, plain: bool) -> pd.DataFrame:
+    with patch("streams.scoring.windows_left", near_limit) if plain else nullcontext():
+        counts = pd.DataFrame(leak_counts(seed, Model.starter()) for seed in seeds).sum()
     wholes, parts = counts.iloc[::2], counts.iloc[1::2]
     return pd.DataFrame({"count": parts, "of": wholes.to_numpy(), "share": parts / wholes.to_numpy()})
 
@@ -118,9 +126,14 @@ def main() -> None:
     jobs = commands.add_parser("jobs")
     jobs.add_argument("trace", type=Path)
     jobs.add_argument("--until", default="1500000")
-    commands.add_parser("leaks").add_argument("--seeds", type=int, nargs=2, default=(200, 210), metavar=("FROM", "TO"))
+    leaks = commands.add_parser("leaks")
+    leaks.add_argument("--seeds", type=int, nargs=2, default=(200, 210), metavar=("FROM", "TO"))
+    leaks.add_argument("--plain", action="store_true")
     args = parser.parse_args()
-    table = left_out_jobs(args.trace, args.until) if args.command == "jobs" else leak_alerts(range(*args.seeds))
+    if args.command == "jobs":
+        table = left_out_jobs(args.trace, args.until)
+    else:
+        table = leak_alerts(range(*args.seeds), args.plain)
     print(table.to_string(float_format="{:.3f}".format))
 
 

@@ -29,7 +29,7 @@ def error_ratios(forecaster, history, future):
 
 @pytest.fixture(scope="module")
 def trained():
-    return Forecaster.fit(*examples(0), epochs=20)
+    return Forecaster.fit(*examples(0), epochs=60)
 
 
 def test_untrained_repeats_the_last_value():
@@ -43,6 +43,23 @@ def test_beats_the_last_value_and_bounds_memory(trained):
     assert (error_ratios(trained, history, future)[:4] < 0.9).all()
     assert 0.93 < np.mean(future[:, :, 3].max(axis=1) <= trained.predict(history).memory_bound) < 0.97
     assert trained.loss(history, future) < 0.9
+
+
+def test_variations_lessen_the_error_on_drift_that_training_lacked(trained, monkeypatch):
+    monkeypatch.setattr("models.forecast.vary", lambda series, random: series)
+    unvaried = Forecaster.fit(*examples(0), epochs=60)
+    series = np.exp(np.random.default_rng(8).normal(0, 0.05, (3000, 16, 8)).cumsum(axis=1), dtype=np.float32)
+    ours, theirs = (error_ratios(model, series[:, :10], series[:, 10:])[:4] for model in (trained, unvaried))
+    assert ours.mean() < theirs.mean() - 0.05
+
+
+def test_a_steady_course_is_never_forecast_to_turn():
+    arrays = Forecaster.untrained().arrays()
+    arrays["output_bias"][0] = -1
+    history = np.ones((3, 10, 8), np.float32)
+    history[:, -6:, 0] = [[1, 2, 3, 4, 5, 6], [3, 2, 3, 4, 5, 6], [11, 10, 9, 8, 7, 6]]
+    rising, wavering, falling = Forecaster.from_arrays(arrays).predict(history).next[:, 0]
+    assert rising == 6 > max(wavering, falling)
 
 
 def test_measures_that_training_lacked_are_forecast_and_disturb_nothing(trained):
