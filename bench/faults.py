@@ -11,7 +11,7 @@ from tests.faults.harness import FAULTS, Storm, clean_run, own_services
 SPEED = 200
 
 
-def main(count: int = 100, seed: int = 0) -> int:
+def main(count: int = 104, seed: int = 0) -> int:
     with tempfile.TemporaryDirectory(prefix="foreshock-bench-") as folder, own_services(Path(folder)) as new_site:
         simulate(trace := Path(folder, "trace"), tasks=300, hours=5, seed=seed)
         expected = clean_run(new_site(), trace)

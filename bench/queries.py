@@ -1,11 +1,12 @@
 """The documented queries over many predictions, loaded directly: python -m bench.queries [MILLIONS]
 
-Takes about 12 GB of temporary disk for the default of 50 million.
+Each day is vacuumed once it is loaded, as autovacuum would. The default of 50 million takes 13 GB of temporary disk.
 """
 
 import sys
 import time
 from datetime import date, timedelta
+from itertools import product
 
 import psycopg
 
@@ -41,17 +42,20 @@ def main(millions: int = 50) -> None:
         for day in (FIRST_DAY + timedelta(days=number) for number in range(DAYS)):
             partitioning.add_day(database, tables.usage, cluster.id, day)
             connection.execute(LOAD_DAY, {"day": day, "tasks": tasks, "model": model})  # in time order, as a stream is
+            connection.execute(f"vacuum foreshock_data.{partitioning.name_of(tables.usage, cluster.id, day)}")
         connection.execute(LOAD_RISKIEST)
         partitioning.analyze(database, cluster.id)
         print(f"{tasks * DAYS * WINDOWS_A_DAY:,} predictions of {tasks:,} tasks")
-        for name, query in QUERIES.items():
+        for (name, query), reading in product(QUERIES.items(), ("first", "second")):
             times_ms = []
             for job in range(1, tasks // 100, max(tasks // 2000, 1)):
                 started_s = time.perf_counter()
                 rows = connection.execute(query.format(job=job)).fetchall()
                 times_ms.append(1000 * (time.perf_counter() - started_s))
             median_ms = sorted(times_ms)[len(times_ms) // 2]
-            print(f"{name}: {len(rows):,} rows, median {median_ms:.0f} ms, worst {max(times_ms):.0f} ms")
+            print(
+                f"{name}, {reading} time: {len(rows):,} rows, median {median_ms:.0f} ms, worst {max(times_ms):.0f} ms"
+            )
 
 
 if __name__ == "__main__":

@@ -22,5 +22,5 @@ def memory_mib(pid: int, field: str = "VmRSS") -> float:
 
 
 def kafka_mib(site: Site, topic: str) -> float:
-    segments = (site.home / "kafka" / "data").glob(f"{site.prefix}.{topic}-*/*.log")
+    segments = (site.home / "kafka" / "data").glob(f"{site.prefix}.*.{topic}-*/*.log")
     return sum(segment.stat().st_size for segment in segments if segment.exists()) / 2**20

@@ -20,7 +20,7 @@ def main(tasks: int = 2000, hours: int = 120) -> None:
         with site.running("run", trace) as run:
             while run.poll() is None:
                 if found := site.rows("select records, live_tasks from clusters"):
-                    sizes = [kafka_mib(site, "frames.tasks"), kafka_mib(site, "state.tasks")]
+                    sizes = [kafka_mib(site, "frames"), kafka_mib(site, "state")]
                     now = [found[0][1], memory_mib(worker.pid), float(site.value(CHECKPOINTS_MIB)), *sizes]
                     tenth = min(10 * found[0][0] // total, 9)
                     peaks[tenth] = [*map(max, peaks.get(tenth, now), now)]

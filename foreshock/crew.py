@@ -20,14 +20,16 @@ class Crew(ExitStack):
     def __init__(self, settings: Settings, log_level: str) -> None:
         super().__init__()
         self._environment = {**os.environ, "FORESHOCK_PARTITIONS": str(settings.partitions), "FORESHOCK_LOG": log_level}
-        self._environment["FORESHOCK_PROBE_ADDRESS"] = f"{settings.probe_address.rpartition(':')[0]}:0"
+        self._any_port = f"{settings.probe_address.rpartition(':')[0]}:0"
         self._members: list[tuple[str, subprocess.Popen]] = []
         self._looked_s = -float(LOOK_EVERY_S)
 
-    def start(self, command: str, count: int = 1) -> None:
-        for _ in range(count):
+    def start(self, command: str, count: int = 1, probe_address: str | None = None) -> None:
+        """The first serves its probes at `probe_address`, and the others at any free port."""
+        for address in [probe_address or self._any_port, *[self._any_port] * (count - 1)]:
+            environment = self._environment | {"FORESHOCK_PROBE_ADDRESS": address}
             # -P keeps the user's own `models` or `storage` folder from shadowing ours.
-            process = child_process([sys.executable, "-P", "-m", "foreshock", command], env=self._environment)
+            process = child_process([sys.executable, "-P", "-m", "foreshock", command], env=environment)
             self._members.append((command, self.enter_context(process)))
         self.callback(self._tell_all_to_stop)
 

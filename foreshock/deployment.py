@@ -13,6 +13,7 @@ from foreshock.settings import Settings
 from records.broker import Broker
 from storage import clusters, ownership
 from storage.database import Database
+from storage.migrate import database_id
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def deploy(
             database = services.enter_context(open_store(settings, role, check=not patient))
             if meanwhile:
                 meanwhile(database)
-            broker = starting_kafka.result()
+            broker = starting_kafka.result().serving(database_id(database))
         partitions = max([settings.partitions, *(cluster.partitions for cluster in clusters.every(database))])
         while True:
             try:

@@ -66,7 +66,8 @@ def replay(
                     _announce(cluster, rest, ordered, publisher.through - entry.first_seq)
                     if ordered.total:
                         replays.begin(database, cluster, entry)
-                        _playback(deployment, request, publisher, ordered, report).play(ordered, entry.first_seq)
+                        playback = _playback(deployment, request, publisher, ordered, report)
+                        playback.play(ordered, entry.first_seq, rest.clock_us)
                         sender.flush()
                         replays.mark_published(database, cluster, entry)
             finally:
@@ -83,7 +84,7 @@ def replay(
 
 def _announce(cluster: Cluster, rest: Remainder, ordered: Ordered, already_stored: int) -> None:
     if not ordered.total:
-        log.warning("These files hold no record in the time and sample that were chosen.")
+        log.warning("Nothing was added: these files hold no new record in the time and sample that were chosen.")
     elif already_stored > 0:
         log.info("Resuming %s after %s of %s records.", cluster.name, f"{already_stored:,}", f"{ordered.total:,}")
     else:

@@ -1,11 +1,13 @@
 """The few questions and orders that Foreshock has for Kafka's administrative interface."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from records.broker import Broker
+from records.errors import ForeshockError
 
 TIMEOUT_S = 10
 
@@ -18,7 +20,10 @@ class Admin:
         self._last_error: str | None = None
         config = broker.librdkafka()
         config["error_cb"] = self._note
-        self.client = AdminClient(config)
+        try:
+            self.client = AdminClient(config)
+        except KafkaException as error:
+            raise ForeshockError(f"The Kafka address cannot be used: {error.args[0].str()}") from None
 
     def spans(self, topic: str, partitions: Iterable[int]) -> dict[int, range]:
         """Returns the offsets that each partition holds."""
@@ -31,6 +36,12 @@ class Admin:
         request = [TopicPartition(topic, partition, before)]
         for answer in self.client.delete_records(request, request_timeout=TIMEOUT_S).values():
             answer.result()
+
+    def lacks(self, topic: str) -> bool:
+        """True only if Kafka answers, and has no such topic."""
+        with suppress(KafkaException):
+            return topic not in self.client.list_topics(timeout=1).topics
+        return False
 
     def explain(self, error: KafkaException) -> str:
         """A request that fails only says that it timed out. The connection knows why: a wrong password, say."""

@@ -1,7 +1,8 @@
 """Where Kafka is, how to log in to it, and what Foreshock's topics are called."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -18,7 +19,10 @@ ALERT_KINDS = {
 
 @dataclass(frozen=True)
 class Topics:
+    """The private topics and the workers' group carry the database's id, so two databases never share them."""
+
     prefix: str = "foreshock"
+    database_id: str = "0"
 
     @property
     def records(self) -> str:
@@ -30,11 +34,15 @@ class Topics:
 
     @property
     def frames(self) -> str:
-        return f"{self.prefix}.frames.tasks"
+        return f"{self.prefix}.{self.database_id}.frames"
 
     @property
     def state(self) -> str:
-        return f"{self.prefix}.state.tasks"
+        return f"{self.prefix}.{self.database_id}.state"
+
+    @property
+    def workers_group(self) -> str:
+        return f"{self.prefix}.{self.database_id}.workers"
 
     def alerts(self, kind: str) -> str:
         return f"{self.prefix}.alerts.{kind}"
@@ -76,11 +84,15 @@ class Broker:
             "USER:PASSWORD@ and a sasl_ protocol go together": protocol.startswith("sasl") != bool(password),
             "ca, cert and key need the protocol ssl or sasl_ssl": any((ca, cert, key)) and "ssl" not in protocol,
         }
+        problems |= {f"there is no file {file}": not Path(file).is_file() for file in (ca, cert, key) if file}
         for problem, found in problems.items():
             if found:
                 raise ForeshockError(f"The Kafka address cannot be used: {problem}.")
         user, secret = unquote(username) or None, unquote(password) or None
         return cls(servers.rstrip("/"), protocol, mechanism, user, secret, ca, cert, key, Topics(prefix))
+
+    def serving(self, database_id: str) -> "Broker":
+        return replace(self, topics=replace(self.topics, database_id=database_id))
 
     def librdkafka(self) -> dict[str, Any]:
         """Returns the connection's part of a confluent-kafka configuration."""

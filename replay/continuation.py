@@ -6,13 +6,14 @@ from math import inf
 from pathlib import PurePosixPath
 from typing import Any
 
-import pyarrow.compute as pc
-
 from records.errors import ForeshockError
-from records.schema import moves_clock, to_datetime
+from records.schema import MINUTE_US, to_datetime
 from replay.trace import Ordered, Selection, Trace
 from storage.clusters import Cluster
 from storage.replays import Entry
+
+OVERLAP_US = 5 * MINUTE_US
+"""A part's last windows end after the next part's first events, which are then taken as late."""
 
 
 class Conflict(ForeshockError):
@@ -37,14 +38,20 @@ class Remainder:
         files = [[file.fingerprint, file.table, _stem(file.name)] for file in self.trace.files]
         return {"version": 1, "files": files, "selection": asdict(self.selection)}
 
+    @property
+    def clock_us(self) -> int:
+        """The event time that the earlier replays have reached."""
+        return max((time_us for entry in self.earlier for time_us in entry.reached_us.values()), default=0)
+
     def entry(self, cluster: Cluster, ordered: Ordered) -> Entry:
         """Returns the ledger's entry for these records. Raises if they begin before the earlier ones end."""
-        reached_us = max((entry.last_us or 0 for entry in self.earlier), default=0)
-        if reached_us and (first_us := _first_clock_us(ordered)) is not None and first_us < reached_us:
-            raise Conflict(
-                cluster, f"they begin at {to_datetime(first_us)}, and it has reached {to_datetime(reached_us)}"
-            )
-        return Entry(self.earlier[-1].end_seq if self.earlier else 0, ordered.total, ordered.last_us, self.plan)
+        for kind, (first_us, _) in ordered.spans_us.items():
+            of_its_kind_us = max((entry.reached_us.get(kind.name, 0) for entry in self.earlier), default=0)
+            if first_us < max(of_its_kind_us, self.clock_us - OVERLAP_US):
+                why = f"they begin at {to_datetime(first_us)}, and it has reached {to_datetime(self.clock_us)}"
+                raise Conflict(cluster, why)
+        reached_us = {kind.name: last_us for kind, (_, last_us) in ordered.spans_us.items()}
+        return Entry(self.earlier[-1].end_seq if self.earlier else 0, ordered.total, reached_us, self.plan)
 
 
 def remainder(
@@ -79,24 +86,20 @@ def _after(cluster: Cluster, earlier: list[Entry], trace: Trace, selection: Sele
             if table.startswith("machine"):
                 machine_files.add((table, stem))
     start, end = _span(selection)
-    files, resume_from = [], set()
+    files = []
     for file in trace.files:
-        held = spans.get(file.fingerprint)
-        # Machine records do not move the clock, so their times cannot show that they are a second copy.
-        if held is None and (file.table, _stem(file.name)) in machine_files:
-            raise Conflict(cluster, f"it holds another version of {file.name}")
-        if held and start < held[0]:
-            raise Conflict(cluster, f"it holds {file.name} only from {to_datetime(int(held[0]))}")
-        if held is None or held[1] < end:
+        if (held := spans.get(file.fingerprint)) is None:
+            # Machine records do not move the clock, so their times cannot show that they are a second copy.
+            if (file.table, _stem(file.name)) in machine_files:
+                raise Conflict(cluster, f"it holds another version of {file.name}")
             files.append(file)
-            resume_from.add(max(start, held[1]) if held else start)
-    if not files:
-        return None
-    if len(resume_from) > 1:
-        raise Conflict(cluster, "it holds some of them only in part. Finish those first, with a later --until")
-    from_us = resume_from.pop()
-    rest = replace(selection, from_us=None if from_us == -inf else int(from_us))
-    return Remainder(replace(trace, files=tuple(files)), rest, earlier)
+        elif start < held[0]:
+            raise Conflict(cluster, f"it holds {file.name} only from {to_datetime(int(held[0]))}")
+        elif start > held[1]:
+            raise Conflict(cluster, f"it holds {file.name} up to {to_datetime(int(held[1]))}, so --from leaves a hole")
+        elif held[1] < end:
+            files.append(replace(file, resume_us=int(held[1])))
+    return Remainder(replace(trace, files=tuple(files)), selection, earlier) if files else None
 
 
 def _span(selection: Selection) -> tuple[float, float]:
@@ -108,8 +111,3 @@ def _span(selection: Selection) -> tuple[float, float]:
 
 def _stem(name: str) -> str:
     return PurePosixPath(name).name.partition(".")[0]
-
-
-def _first_clock_us(ordered: Ordered) -> int | None:
-    times = (pc.min(batch["time_us"].filter(moves_clock(batch))).as_py() for batch in ordered.batches())
-    return next((time_us for time_us in times if time_us is not None), None)

@@ -7,6 +7,7 @@ itself, unless it came sorted, and the lanes are merged as they are read back.
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,9 +32,14 @@ class Ordered:
     rejected: int
     first_us: int | None
     """The first time that moves the clock. A time before the trace counts only if there is no other."""
-    last_us: int | None
+    spans_us: dict[Kind, tuple[int, int]]
+    """The first and last time of each kind that moves the clock, times before the trace included."""
     _spools: dict[int, Spool]
     _batch_rows: int
+
+    @property
+    def last_us(self) -> int | None:
+        return max((last_us for _, last_us in self.spans_us.values()), default=None)
 
     def batches(self) -> Iterator[pa.Table]:
         """Yields the rejects, then the records in order. All tables have the same columns. May be called again."""
@@ -67,9 +73,11 @@ def order(
         settled = spool.in_time_order and not repeats and (in_order or "type" not in spool.schema.names)
         if lane != _REJECTS and not settled:
             spools[lane] = sort(spool, LANES[lane], repeats)
-    first_us, last_us = _clock_span([spool for lane, spool in spools.items() if LANES[lane] in CLOCK_KINDS])
+    within, before = _clock_times(spools)
+    spans_us = {kind: (min(times), max(times)) for kind in CLOCK_KINDS if (times := within[kind] + before[kind])}
+    first_us = min(chain(*within.values()), default=None) or min(chain(*before.values()), default=None)
     rejected = spools[_REJECTS].rows if _REJECTS in spools else 0
-    return Ordered(sum(spool.rows for spool in spools.values()), rejected, first_us, last_us, spools, batch_rows)
+    return Ordered(sum(spool.rows for spool in spools.values()), rejected, first_us, spans_us, spools, batch_rows)
 
 
 def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
@@ -79,16 +87,17 @@ def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
     return [(LANES.index(kind), records.filter(pc.invert(ends))), (JOB_ENDS, records.filter(ends))]
 
 
-def _clock_span(spools: list[Spool]) -> tuple[int | None, int | None]:
-    within: list[int] = []
-    before: list[int] = []
-    for spool in spools:
-        for table in spool.tables(["time_us", "before_trace"]):
+def _clock_times(spools: dict[int, Spool]) -> tuple[dict[Kind, list[int]], dict[Kind, list[int]]]:
+    """Returns, for each kind that moves the clock, times that include its extremes: within the trace, and before it."""
+    within: dict[Kind, list[int]] = {kind: [] for kind in CLOCK_KINDS}
+    before: dict[Kind, list[int]] = {kind: [] for kind in CLOCK_KINDS}
+    for lane, spool in spools.items():
+        for table in spool.tables(["time_us", "before_trace"]) if LANES[lane] in CLOCK_KINDS else ():
             times = table["time_us"].to_numpy()
             early = column(table, "before_trace").fill_null(False).to_numpy(zero_copy_only=False)
             for ends, some in ((before, times[early]), (within, times[~early & (times < AFTER_TRACE_US)])):
-                ends.extend([*some[:1].tolist(), *some[-1:].tolist()])
-    return min(within or before, default=None), max(within + before, default=None)
+                ends[LANES[lane]] += [*some[:1].tolist(), *some[-1:].tolist()]
+    return within, before
 
 
 def _with_kind(spool: Spool, kind: Kind) -> Iterator[pa.Table]:

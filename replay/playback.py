@@ -33,8 +33,11 @@ class Playback:
     report: Callable[[int], None]
     """Is told, again and again, how many of the cluster's records are stored."""
 
-    def play(self, ordered: Ordered, first_seq: int) -> None:
-        """Returns once all records are queued for Kafka. Those that are already stored are passed over."""
+    def play(self, ordered: Ordered, first_seq: int, earlier_us: int) -> None:
+        """Returns once all records are queued for Kafka. Those that are already stored are passed over.
+
+        `earlier_us` is the event time that earlier replays have reached. Records before it are marked late.
+        """
         publisher = self.publisher
         to_skip = max(publisher.through - first_seq, 0)
         router = Router(first_seq + to_skip, self.pin)
@@ -45,6 +48,8 @@ class Playback:
                 continue
             records = router.route(fresh)
             own_times_us = np.where(moves_clock(records).to_numpy(False), records["time_us"].to_numpy(), 0)
+            if (late := (own_times_us > 0) & (own_times_us < earlier_us)).any():
+                records = records.append_column("late", [late])
             clock_us = np.maximum.accumulate(np.maximum(own_times_us, publisher.clock_us))
             while len(records):
                 now_us = int(clock_us[0])

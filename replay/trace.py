@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from hashlib import blake2b
@@ -44,6 +44,8 @@ class TraceFile:
     table: str
     size: int
     reading: Reading = field(repr=False, compare=False)
+    resume_us: int | None = None
+    """If set, the file's rejects and its records before this time were replayed before, and are left out."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -116,12 +118,14 @@ def read(
 
 def _tables(file: TraceFile, selection: Selection) -> Iterator[tuple[Kind, pa.Table]]:
     tally = Tally()
+    if file.resume_us is not None:
+        selection = replace(selection, from_us=file.resume_us)
     with naming(file.path):
         for block in file.reading.blocks():
             tally.add(block)
             if not tally.used and tally.bad > _ENOUGH_ROWS_TO_JUDGE:
                 break
-            if block.bad:
+            if block.bad and file.resume_us is None:
                 yield Kind.REJECT, as_rejects(block.bad, file.name)
             for kind, records in block.records.items():
                 yield kind, selection.apply(records)

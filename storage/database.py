@@ -38,10 +38,13 @@ class Database:
         try:
             given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://", 1))
         except psycopg.ProgrammingError:
-            # The driver's message repeats the URL, password included.
+            given = None  # the driver's message repeats the URL, password included
+        # An unencoded @ or / in the password moves part of it into a field that messages show.
+        if given is None or "@" in f"{given.get('host')}{given.get('dbname')}":
             raise ForeshockError(
-                "The database URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME."
-            ) from None
+                "The database URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. "
+                "Percent-encode any @ or / in the password."
+            )
         options = " ".join([*SESSION, str(given.get("options", ""))])
         self._conninfo = make_conninfo(
             "", **{**LIBPQ_DEFAULTS, **given, "application_name": f"foreshock {role}", "options": options}

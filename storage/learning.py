@@ -101,7 +101,7 @@ def pin(connection: sa.Connection, cluster: Cluster, model_id: int | None) -> No
 
 def labelled_examples(database: Database, cluster: Cluster, limits: Mapping[int, int], before_us: int) -> pa.Table:
     """Returns each head's latest examples, with the labels known before that time. Older examples are deleted."""
-    _prune(database, cluster, limits, before_us)
+    prune(database, cluster, limits, before_us)
     before = f"'{to_datetime(before_us)}'"
     query = f"""
         SELECT DISTINCT ON (e.head, e.time, e.subject) e.head, e.subject, e.time, e.job, e.task, e.weight, e.inputs,
@@ -120,7 +120,12 @@ def labelled_examples(database: Database, cluster: Cluster, limits: Mapping[int,
 
 
 @transaction
-def _prune(connection: sa.Connection, cluster: Cluster, limits: Mapping[int, int], before_us: int) -> None:
+def prune(connection: sa.Connection, cluster: Cluster, limits: Mapping[int, int], before_us: int) -> None:
+    """Keeps each head's latest examples before that time, and all later ones, with their labels."""
+    if not connection.execute(
+        clusters.select().filter_by(id=cluster.id).with_for_update(read=True, key_share=True)
+    ).first():
+        return
     ours, their_labels = (f"{SCHEMA}.{name_of(table, cluster.id)}" for table in (examples, labels))
     connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {ours} (head, time, subject), {their_labels} (subject)")
     for head, limit in limits.items():

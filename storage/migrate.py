@@ -1,5 +1,6 @@
 """Brings a database up to this release's tables and views."""
 
+import secrets
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from sqlalchemy.exc import ProgrammingError
 from records.errors import ForeshockError
 from storage import views
 from storage.database import Database, transaction
-from storage.tables import SCHEMA
+from storage.tables import SCHEMA, identity
 
 LOCK = 0x464F5245
 
@@ -39,3 +40,11 @@ def _migrate(connection: sa.Connection) -> None:
         connection.execute(sa.schema.CreateSchema(SCHEMA))
     command.upgrade(alembic_config(connection), "head")
     views.install(connection)
+    if not connection.execute(identity.select()).first():
+        connection.execute(identity.insert().values(id=secrets.token_hex(4)))
+
+
+@transaction
+def database_id(connection: sa.Connection) -> str:
+    """Returns the random id that the database was given when it was first migrated."""
+    return connection.execute(identity.select()).scalar_one()

@@ -55,7 +55,7 @@ def register(connection: sa.Connection, topic: str, topic_id: str, spans: dict[i
     partitions = tables.partitions
     if other := connection.scalar(sa.select(partitions.c.topic).where(partitions.c.topic != topic).limit(1)):
         raise ForeshockError(
-            f"This database is fed from {other}, not {topic}. Use that topic prefix, or another database."
+            f"This database is fed from {other}, not {topic}. Set the prefix back, or use another database."
         )
     # Even an insert that does nothing would wait for a frozen worker that has updated the row.
     for partition in sorted(spans.keys() - set(connection.scalars(sa.select(partitions.c.partition)))):

@@ -23,8 +23,7 @@ def add_cluster(connection: sa.Connection, cluster_id: int, name: str) -> None:
 
 
 def drop_cluster(connection: sa.Connection, cluster_id: int) -> None:
-    for table in BULK_TABLES:
-        _execute(connection, sql.SQL("DROP TABLE {}").format(_qualified(name_of(table, cluster_id))))
+    _drop(connection, [name_of(table, cluster_id) for table in BULK_TABLES])
 
 
 @transaction
@@ -42,8 +41,6 @@ def add_day(connection: sa.Connection, table: sa.Table, cluster_id: int, day: da
 @transaction
 def drop_days(connection: sa.Connection, cluster_id: int, before: date) -> int:
     """Deletes the cluster's days before the given one, and returns how many partitions that was."""
-    # Dropping locks the parent table. Giving up soon keeps a long query from holding up the workers behind us.
-    connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
     names = sa.inspect(connection).get_table_names(SCHEMA)
     old = [
         name
@@ -51,8 +48,7 @@ def drop_days(connection: sa.Connection, cluster_id: int, before: date) -> int:
         for name in names
         if name_of(table, cluster_id) + "_" < name < name_of(table, cluster_id, before)
     ]
-    for name in old:
-        _execute(connection, sql.SQL("DROP TABLE {}").format(_qualified(name)))
+    _drop(connection, old)
     return len(old)
 
 
@@ -62,6 +58,13 @@ def analyze(connection: sa.Connection, cluster_id: int) -> None:
     connection.exec_driver_sql("SET LOCAL default_statistics_target = 10")
     for table in BULK_TABLES:
         _execute(connection, sql.SQL("ANALYZE (SKIP_LOCKED) {}").format(_qualified(name_of(table, cluster_id))))
+
+
+def _drop(connection: sa.Connection, names: list[str]) -> None:
+    """Dropping locks the parent table. Giving up soon, to try again, keeps a long query from stalling the workers."""
+    connection.exec_driver_sql("SET LOCAL lock_timeout = '300ms'")
+    for name in names:
+        _execute(connection, sql.SQL("DROP TABLE {}").format(_qualified(name)))
 
 
 def _attach(connection: sa.Connection, parent: str, name: str, bounds: sql.Composable, options: sql.Composable) -> None:

@@ -18,7 +18,8 @@ class Entry:
 
     first_seq: int
     records: int
-    last_us: int | None
+    reached_us: dict[str, int]
+    """The last time of each kind of record that moves the clock."""
     plan: dict[str, Any]
     published: bool = False
 

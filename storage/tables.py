@@ -134,7 +134,7 @@ replays = sa.Table(
     _cluster(primary_key=True),
     Column("first_seq", BigInteger, primary_key=True),
     Column("records", BigInteger, nullable=False),
-    Column("last_us", BigInteger),
+    Column("reached_us", JSONB, nullable=False),
     Column("plan", JSONB, nullable=False),
     Column("published", Boolean, nullable=False),
 )
@@ -242,6 +242,8 @@ gaps = sa.Table(
     Column("found_at", TIME, nullable=False, server_default=sa.func.now()),
     Column("consequence", TEXT, nullable=False),
 )
+
+identity = sa.Table("identity", metadata, Column("id", TEXT, primary_key=True))
 
 installed_views = sa.Table(
     "installed_views", metadata, Column("name", TEXT, primary_key=True), Column("digest", TEXT, nullable=False)

@@ -15,6 +15,7 @@ import psycopg
 from confluent_kafka import Consumer, TopicPartition
 
 from foreshock.services.child import child_process
+from records.broker import Broker
 from storage.views import VIEWS
 
 FORESHOCK = [sys.executable, "-m", "foreshock"]
@@ -49,6 +50,10 @@ class Site:
             with child_process([*program, *map(str, arguments)], **options) as process:
                 process.log = log
                 yield process
+
+    def broker(self):
+        """With the names of the private topics, which are known once the database is set up."""
+        return Broker.parse(self.kafka, self.prefix).serving(self.value("select id from foreshock_data.identity"))
 
     def rows(self, query, *values):
         with psycopg.connect(self.database_url, options="-c TimeZone=UTC") as connection:

@@ -20,7 +20,7 @@ def up(
 
     configured = settings.load(partitions=partitions)
     with deploy(configured) as deployment, Crew(configured, log_level="info") as crew:
-        crew.start(WORKER, workers)
+        crew.start(WORKER, workers, configured.probe_address)
         crew.start("intake")
         topics = deployment.broker.topics
         typer.echo(

@@ -61,7 +61,7 @@ class App(faust.App):
     def __init__(self, broker: Broker, positions: Callable[[], dict[TP, int]]) -> None:
         self._positions = positions
         super().__init__(
-            f"{broker.topics.prefix}.workers",
+            broker.topics.workers_group,
             broker=[f"kafka://{server}" for server in broker.servers.split(",")],
             broker_credentials=credentials(broker),
             broker_session_timeout=SESSION_S,

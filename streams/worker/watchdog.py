@@ -66,6 +66,8 @@ class Watchdog:
         try:
             spans = await asyncio.to_thread(agent.admin.spans, agent.topics.frames, {0, *lanes})
         except KafkaException as error:
+            if await asyncio.to_thread(agent.admin.lacks, agent.topics.frames):
+                raise Stuck(f"the topic {agent.topics.frames} is gone") from None
             if not self._kafka_down or time.monotonic() - self._warned_s > PATIENCE_S:
                 log.warning("Waiting for Kafka: %s", error.args[0].str())
                 self._warned_s = time.monotonic()

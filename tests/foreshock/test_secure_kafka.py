@@ -71,7 +71,15 @@ def test_a_wrong_password_is_named_as_the_cause_and_not_shown(secure, database_u
 
 
 @pytest.mark.parametrize(
-    "address", ["http://a:hunter2@b:1", "a:hunter2@b:1", "sasl_ssl://b:1", "sasl_ssl://a:hunter2@b:1?x=1", "b:1?ca=x"]
+    "address",
+    [
+        "http://a:hunter2@b:1",
+        "a:hunter2@b:1",
+        "sasl_ssl://b:1",
+        "sasl_ssl://a:hunter2@b:1?x=1",
+        "b:1?ca=x",
+        "ssl://b:1?ca=/no/such/file",
+    ],
 )
 def test_an_address_that_would_not_log_in_as_meant_is_refused(address):
     with pytest.raises(ForeshockError) as raised:

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -50,13 +51,33 @@ def test_a_later_until_adds_the_rest(trace):
     assert sizes(replayed(ledger, whole)) == [1, 2]
 
 
+def test_a_bad_row_is_rejected_once_however_often_its_file_is_read(trace):
+    whole = trace(a=[700, -1, 720])
+    assert sizes(replayed(replayed([], whole, Selection(until_us=ZERO_US + 710_000_000)), whole)) == [2, 1]
+
+
+def test_files_read_in_part_continue_beside_new_ones(trace):
+    ledger = replayed([], trace(a=[700, 710]), Selection(until_us=ZERO_US + 900_000_000))
+    assert sizes(replayed(ledger, trace(a=[700, 710], b=[720]))) == [2, 1]
+
+
+@pytest.mark.parametrize(("second", "fits"), [(710, True), (590, False)])
+def test_the_next_part_may_begin_within_the_last_windows(trace, tmp_path, second, fits):
+    (usage := tmp_path / "task_usage" / "part-00000-of-00500.csv").parent.mkdir()
+    usage.write_text("600000000,900000000,1,0,5" + ",0" * 15 + "\n")
+    ledger = replayed([], open_trace(usage))
+    with nullcontext() if fits else pytest.raises(Conflict):
+        assert sizes(replayed(ledger, trace(b=[second]))) == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("first", "parts", "second", "cause"),
     [
         (EVERYTHING, {"a": [700, 710, 720]}, EVERYTHING, "they begin at"),
         (EVERYTHING, {"a": [700, 710]}, Selection(sample=0.5), "a sample of 1"),
         (Selection(from_us=ZERO_US + 705_000_000), {"a": [700, 710]}, EVERYTHING, "only from"),
-        (Selection(until_us=ZERO_US + 705_000_000), {"a": [700, 710], "b": [701]}, EVERYTHING, "only in part"),
+        (Selection(until_us=ZERO_US + 705_000_000), {"a": [700, 710], "b": [699]}, EVERYTHING, "they begin at"),
+        (Selection(until_us=ZERO_US + 705_000_000), {"a": [700, 710]}, Selection(ZERO_US + 709_000_000), "a hole"),
     ],
 )
 def test_what_would_double_or_lose_records_is_refused(trace, first, parts, second, cause):

@@ -250,10 +250,10 @@ def test_what_was_committed_and_never_sent_is_sent_after_a_restart(site, opened,
         crash.setattr("replay.intake.stream.Stream.publish", lambda *_: None)
         turn_until(one, site, 3)
     admin = Admin(Broker(site.kafka))
-    assert not any(admin.spans(f"{site.prefix}.frames.tasks", range(4)).values())
+    assert not any(admin.spans(site.broker().topics.frames, range(4)).values())
     with opened() as one:
         one.republish()
-        until(lambda: all(admin.spans(f"{site.prefix}.frames.tasks", range(4)).values()), "a frame on each partition")
+        until(lambda: all(admin.spans(site.broker().topics.frames, range(4)).values()), "a frame on each partition")
 
 
 def test_input_that_kafka_deleted_is_a_recorded_gap(site, opened):

@@ -50,7 +50,15 @@ def test_a_newer_database_is_refused(database, rows):
         migrate(database)
 
 
-@pytest.mark.parametrize("damage", [lambda url: url.replace("postgresql://", "mysql://"), lambda url: url])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda url: url.replace("postgresql://", "mysql://"),
+        lambda url: url.replace(":hunter2", ":a@hunter2"),
+        lambda url: url.replace("hunter2", "hunter2/a"),
+        lambda url: url,
+    ],
+)
 def test_errors_never_show_the_password(database_url, damage):
     login, _, place = database_url.rpartition("@")
     with pytest.raises(ForeshockError) as raised:

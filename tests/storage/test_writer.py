@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from storage import clusters, ownership, partitioning
 from storage.ownership import Fenced, Pointer
 from storage.rows import Batch, rows_of
 from storage.writer import Writer
+from tests.sites import until
 
 MAY_DAY_US = 18_017 * DAY_US
 
@@ -79,6 +81,17 @@ def test_frames_of_a_dropped_cluster_do_not_reach_its_namesake(database, cluster
     writer.commit(range(1), batch(cluster, 0))
     assert rows("select * from events") == []
     assert ownership.claim(database, "frames", 0).next_offset == 1
+
+
+def test_a_drop_that_waits_for_a_reader_does_not_stop_the_workers(database, cluster, writer, rows):
+    other = clusters.ensure(database, "other", "live", "UTC", 1)
+    with ThreadPoolExecutor() as pool, database.connect() as reader:
+        reader.execute("select from events")
+        dropping = pool.submit(clusters.drop, database, other)
+        until(lambda: rows("select 1 from pg_locks where not granted"), "the drop to wait")
+        pool.submit(writer.commit, range(1), batch(cluster, 0)).result(10)
+        assert not dropping.done()
+    assert rows("select cluster from clusters") == [(cluster.name,)]
 
 
 def test_retention_drops_whole_days_and_a_late_record_still_lands(database, cluster, writer, rows):

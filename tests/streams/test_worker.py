@@ -4,14 +4,16 @@ import re
 import signal
 import urllib.error
 import urllib.request
+from dataclasses import replace
 
 import pytest
 from confluent_kafka.admin import NewTopic
 
 from records.admin import Admin
-from records.broker import Broker
 from records.sender import Sender
-from tests.sites import until
+from storage.database import Database
+from storage.migrate import migrate
+from tests.sites import new_database, until
 
 
 def write_trace(folder, name, *seconds):
@@ -31,7 +33,8 @@ def get(worker, path):
 
 @pytest.fixture
 def broker(site):
-    return Broker.parse(site.kafka, site.prefix)
+    migrate(Database(site.database_url))
+    return site.broker()
 
 
 def test_broken_frames_and_deleted_ones_are_reported_and_the_stream_goes_on(site, broker, tmp_path):
@@ -68,6 +71,17 @@ def test_broken_frames_and_deleted_ones_are_reported_and_the_stream_goes_on(site
         assert site.rows("select task from attempts order by 1") == [("702",), ("703",)]
         replay("d", 300_000)
         until(lambda: site.rows("select task from attempts") == [("300000",)], "retention")
+
+        admin.client.delete_topics([topics.frames])[topics.frames].result()
+        until(lambda: site.value("select count(*) from gaps") == 3, "the deleted topic to be noticed")
+
+
+def test_two_databases_on_one_prefix_share_no_private_topic(site, broker, postgres):
+    with new_database(postgres) as url:
+        migrate(Database(url))
+        ours, theirs = broker.topics, replace(site, database_url=url).broker().topics
+    assert ours.records == theirs.records
+    assert not {ours.frames, ours.state, ours.workers_group} & {theirs.frames, theirs.state, theirs.workers_group}
 
 
 def test_an_existing_topic_that_expires_is_refused(site, broker):

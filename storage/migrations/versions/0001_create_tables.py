@@ -50,6 +50,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("topic", "partition", "from_offset", "until_offset"),
         schema=SCHEMA,
     )
+    op.create_table("identity", sa.Column("id", TEXT, nullable=False), sa.PrimaryKeyConstraint("id"), schema=SCHEMA)
     op.create_table(
         "installed_views",
         sa.Column("name", TEXT, nullable=False),
@@ -409,7 +410,7 @@ def upgrade() -> None:
         sa.Column("cluster", TEXT, nullable=False),
         sa.Column("first_seq", sa.BigInteger(), nullable=False),
         sa.Column("records", sa.BigInteger(), nullable=False),
-        sa.Column("last_us", sa.BigInteger()),
+        sa.Column("reached_us", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
         sa.Column("plan", postgresql.JSONB(astext_type=sa.Text()), nullable=False),
         sa.Column("published", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["cluster"], ["foreshock_data.clusters.name"], ondelete="CASCADE"),
