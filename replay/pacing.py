@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from records.schema import SECOND_US
 
-TICK_S = 0.05
-"""Records that fall due within this time of each other leave together."""
+TICK_S = 0.25
+"""Records that fall due within this time leave together: each frame costs its worker a transaction."""
 
 
 class Pace:

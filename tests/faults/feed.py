@@ -9,7 +9,7 @@ from records.broker import Broker
 from records.sender import Sender
 
 BEGINS_S = 1_700_000_000
-EVERY_S = 0.1
+EVERY_S = 0.3
 
 
 def records(seed):
