@@ -5,6 +5,8 @@ A day of a large cluster has some forty of them, too few to fit a model to, so t
 
 import numpy as np
 
+from records.codes import FAILURES
+
 COSTLY_S = 300
 """Waiting for one more failure of a run longer than this costs more than a false flag."""
 
@@ -24,6 +26,8 @@ def is_killer(rows: np.ndarray, killer_failures: int) -> np.ndarray:
     out_of_memory = rows["last_memory"] >= 0.95
     worst = hopeless & (rows["streak"] >= rows["job_worst_streak"])
     needed = np.select([out_of_memory | (alone & costly), alone | (worst & costly)], [0.3, 0.4], 0.7)
-    by_itself = (rows["streak"] >= np.maximum(np.round(needed * killer_failures), 2)) & ~too_slow
+    # After an eviction, the last run's length and memory say nothing of how the task fails.
+    just_failed = np.isin(rows["last_outcome"], FAILURES)
+    by_itself = just_failed & (rows["streak"] >= np.maximum(np.round(needed * killer_failures), 2)) & ~too_slow
     storm = (job_failures >= 200 * killer_failures) & (rows["job_retries"] >= 10) & (rows["job_retry_share"] >= 0.9)
     return (rows["retry"] > 0) & (by_itself | (storm & hopeless))

@@ -80,6 +80,11 @@ def test_a_task_is_flagged_as_a_killer_once_and_early():
     assert Story().crash(30).play(policy=Policy(killer_failures=20)).killers["failures"].to_pylist() == [20]
 
 
+def test_a_long_run_that_was_evicted_does_not_make_a_killer():
+    story = Story().crash(3).start().wait(minutes=20).event(EventType.EVICT).wait(1).start()
+    assert story.play(Model.starter()).killers.num_rows == 0
+
+
 def test_failure_risk_says_which_job_how_many_tasks_and_why():
     story = doomed(Story(), "etl").wait(minutes=5)
     for task in range(60, 70):
