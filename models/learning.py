@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from models.examples import Continuations, Head, Outcomes, continuations, job_outcomes, run_outcomes
@@ -11,18 +12,21 @@ from models.forecast import Forecaster
 from models.risk import RiskModel
 from records.schema import DAY_US, HOUR_US
 
-EXAMPLE_LIMITS: dict[int, int] = {Head.START: 50_000, Head.JOB: 80_000, Head.RUNNING: 20_000, Head.FORECAST: 3_000}
+EXAMPLE_LIMITS: dict[int, int] = {Head.START: 50_000, Head.JOB: 120_000, Head.RUNNING: 20_000, Head.FORECAST: 3_000}
 """How many of its latest examples each head keeps."""
 
 HELD_OUT = 0.15
 """The latest examples, as a share of all, on which a candidate is judged and from which it does not learn."""
+
+JOBS_HELD_OUT_US = 12 * HOUR_US
+"""Jobs are held out for less than the day between refits, or the incumbent would be judged on what it learned from."""
 
 MOST_FOR_TUNING = 15_000
 """The most examples that a trained LSTM is tuned on. Neighbouring ones share all but one window."""
 
 FEWEST_HELD_OUT = 100
 MARGIN = 0.01
-"""The share by which a candidate's loss must be below the incumbent's."""
+"""The share by which a candidate's loss must be below the incumbent's. For jobs any lead will do."""
 
 _PACE = ((4 * HOUR_US, HOUR_US), (DAY_US, 4 * HOUR_US), (14 * DAY_US, DAY_US))
 _LATER_INTERVAL_US = 2 * DAY_US
@@ -48,6 +52,7 @@ def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
     """Fits a candidate for each part of the model, and keeps those that beat the incumbent on later examples.
 
     `examples` are EXAMPLES with the labels that were known at the boundary. The same input gives the same model.
+    The latest jobs say most about the next ones, so a winner for jobs is fitted again with those that it was judged on.
     """
     parts: dict[str, Any] = {
         "runs": run_outcomes(examples, boundary_us),
@@ -59,15 +64,15 @@ def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
     for name, data in parts.items():
         if HELD_OUT * len(data) < FEWEST_HELD_OUT:
             continue
-        later = data.time_us >= data.time_us[-int(HELD_OUT * len(data))]
-        incumbent = getattr(model, name)
+        of_jobs, incumbent = name == "jobs", getattr(model, name)
+        later = _held_out(data.time_us, of_jobs)
         if later.all() or (candidate := fit(incumbent, data[~later])) is None:
             continue
         losses = {"incumbent": _loss(incumbent, data[later]), "candidate": _loss(candidate, data[later])}
-        wins = losses["candidate"] < losses["incumbent"] * (1 - MARGIN)
+        wins = losses["candidate"] < losses["incumbent"] * (1 if of_jobs else 1 - MARGIN)
         report[name] = {**losses, "learned_from": int((~later).sum()), "judged_on": int(later.sum()), "won": wins}
         if wins:
-            winners[name] = candidate
+            winners[name] = fit(incumbent, data) if of_jobs else candidate
     return Decision(replace(model, label="learned", **winners) if winners else None, report)
 
 
@@ -80,6 +85,13 @@ def fit(start: Any, data: Outcomes | Continuations) -> RiskModel | Forecaster | 
     if start.weights.any():
         data = data[:: 1 + len(data) // MOST_FOR_TUNING]
     return Forecaster.fit(data.history, data.future, start=start)
+
+
+def _held_out(time_us: np.ndarray, of_jobs: bool) -> np.ndarray:
+    from_us = time_us[-int(HELD_OUT * len(time_us))]
+    if of_jobs:
+        from_us = max(from_us, min(time_us[-1] - JOBS_HELD_OUT_US, time_us[-FEWEST_HELD_OUT]))
+    return time_us >= from_us
 
 
 def _loss(part: Any, data: Outcomes | Continuations) -> float:

@@ -2,7 +2,7 @@
 
 A layer is a regression, and boosted trees that correct it from all features and the KNN's vote. A model has a base
 layer, which `foreshock train` makes, and may have one on top that was learned from the stream. So a cluster's first
-few failures adjust what is known instead of replacing it.
+few failures adjust what is known instead of replacing it. Once many of its jobs have failed, they make a new base.
 """
 
 from dataclasses import dataclass, replace
@@ -21,10 +21,13 @@ FOLDS = 4
 FEWEST_FAILING_JOBS = 3
 """Nothing is learned from the failures of fewer jobs, and that holds for the usage features on their own too."""
 FEWEST_FAILURES_WITH_USAGE = 50
+FAILURES_FOR_NEW_BASE = 1000
+"""From so many failed jobs on, a model of jobs does better on its own than on top of an older one."""
 
 _TREES = {
     "objective": "binary",
-    "min_data_in_leaf": 40,
+    "learning_rate": 0.05,
+    "extra_trees": True,
     "max_delta_step": 3,
     "feature_fraction": 0.4,
     "max_bin": 63,
@@ -35,8 +38,8 @@ _TREES = {
     "verbosity": -1,
 }
 _STRENGTH = {
-    features.RUN: {"num_iterations": 12, "num_leaves": 7, "learning_rate": 0.05, "lambda_l2": 100, "extra_trees": True},
-    features.JOB: {"num_iterations": 120, "num_leaves": 15, "learning_rate": 0.1, "lambda_l2": 20},
+    features.RUN: {"num_iterations": 12, "num_leaves": 7, "min_data_in_leaf": 40, "lambda_l2": 100},
+    features.JOB: {"num_iterations": 120, "num_leaves": 63, "min_data_in_leaf": 5, "lambda_l2": 5},
 }
 """Jobs are many and mostly independent, and can bear stronger trees than runs."""
 
@@ -97,12 +100,13 @@ class RiskModel:
         return log_odds, votes
 
     def fit(self, outcomes: Outcomes) -> "RiskModel | None":
-        """Returns this model's base, if it has one, with a new layer on top; or None if the data is too little."""
+        """Returns a new layer, on top of this model's base if that is still needed; or None if data is too little."""
         import lightgbm
 
         if _failing_jobs(outcomes) < FEWEST_FAILING_JOBS or outcomes.failed.all():
             return None
-        base, outcomes = RiskModel(self.layers[:1]), _without_stray_usage(outcomes)
+        stands_alone = outcomes.rows.dtype == features.JOB and _failing_jobs(outcomes) >= FAILURES_FOR_NEW_BASE
+        base, outcomes = RiskModel(() if stands_alone else self.layers[:1]), _without_stray_usage(outcomes)
         start, terms = base._log_odds(outcomes.rows)[0], regression.terms(outcomes.rows)
         coefficients = regression.fit(terms, outcomes.failed, outcomes.weight, start)
         data = lightgbm.Dataset(

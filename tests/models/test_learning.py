@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,10 +13,11 @@ from typer.testing import CliRunner
 
 from foreshock.commands.train import train
 from foreshock.offline import Examples, Replay
-from models.examples import Head, continuations, run_outcomes
+from models.examples import Head, continuations, job_outcomes, run_outcomes
 from models.file import Model
 from models.learning import EXAMPLE_LIMITS, next_boundary, refit
-from records.codes import EventType
+from models.risk import FAILURES_FOR_NEW_BASE
+from records.codes import EventType, Verdict
 from records.errors import ForeshockError
 from records.schema import DAY_US, HOUR_US, MEASURES
 from replay.simulator import simulate
@@ -74,6 +76,27 @@ def test_a_candidate_takes_over_only_if_it_wins():
     assert first.report["jobs"]["candidate"] < first.report["jobs"]["incumbent"]
     assert second.model is None
     assert json.loads(json.dumps(second.report))["jobs"]["won"] is False
+
+
+def test_a_winner_for_jobs_also_learns_from_what_it_was_judged_on():
+    examples, now_us = labelled(odd_cluster()), odd_cluster().now_us
+    model = refit(Model.starter(), examples, now_us).model
+    assert model.jobs.layers[-1].neighbours.counts.sum() == len(job_outcomes(examples, now_us))
+
+
+def test_jobs_are_judged_on_half_a_day_at_the_most():
+    story = Story()
+    for job in range(2000):
+        outcome = EventType.FINISH if job % 3 else EventType.FAIL
+        story.job(EventType.SCHEDULE, f"job{job}").wait(minutes=5).job(outcome)
+    assert refit(Model.starter(), labelled(story), story.now_us).report["jobs"]["judged_on"] == 12 * 12 + 1
+
+
+def test_many_failed_jobs_make_a_new_base():
+    few = job_outcomes(labelled(odd_cluster()), odd_cluster().now_us)
+    many = replace(few, verdict=np.where(few.failed, Verdict.FINISH, Verdict.FAIL))
+    assert few.failed.sum() < FAILURES_FOR_NEW_BASE < many.failed.sum()
+    assert [len(Model.starter().jobs.fit(outcomes).layers) for outcomes in (few, many)] == [2, 1]
 
 
 def test_nothing_is_learned_from_nothing():
