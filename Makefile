@@ -8,7 +8,7 @@ run: $(INSTALLED)
 	$(BIN)/foreshock run
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
