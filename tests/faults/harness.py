@@ -192,8 +192,8 @@ class Storm(ExitStack):
     def _remove_worker(self):
         victim = self.workers.pop(self.random.randrange(len(self.workers)))
         victim.send_signal(signal.SIGCONT)
-        victim.send_signal(signal.SIGINT)
-        assert victim.wait(90) in (0, 130, -signal.SIGINT), victim.log.read_text()[-3000:]
+        victim.terminate()
+        assert victim.wait(90) in (0, 130, -signal.SIGTERM), victim.log.read_text()[-3000:]
         if not self.workers:
             self.add_worker()
 

@@ -142,6 +142,7 @@ def test_a_fetch_happens_once_and_a_broken_one_leaves_nothing(tmp_path):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit it ignored
     role, folder = sys.argv[1], Path(sys.argv[2])
     with stand_in(folder) if role == "holder" else child_process(["sh", "-c", "sleep 60 & echo $!; wait"]):
         if role == "holder":

@@ -42,7 +42,11 @@ def tasks(count):
 
 
 def test_a_folder_is_listed_in_order_without_what_is_not_data(tmp_path):
-    data = {"task_events/part-10.csv": TASK, "task_events/part-2.csv": TASK, "job_events/a.csv": JOB}
+    data = {
+        "task_events/part-10.csv": TASK.replace("ann", "bob"),
+        "task_events/part-2.csv": TASK,
+        "job_events/a.csv": JOB,
+    }
     beside = ("README.md", "SHA256SUM", "schema.csv", ".DS_Store", ".git/HEAD", "truth/runs.csv", "seed.foreshock")
     unread = {"task_constraints/a.csv": CONSTRAINT, "task_events/part-3.csv.gz": gzip.compress(b"")}
     trace = open_trace(write(tmp_path, data | dict.fromkeys(beside, "words") | unread))
@@ -122,7 +126,7 @@ def test_a_missing_path_is_named(tmp_path):
 def test_a_fingerprint_follows_the_content_and_not_the_name(tmp_path, count):
     write(tmp_path, {"a.csv": tasks(count), "c.csv": tasks(count)[:-8] + "8,,,,\n\n\n"})
     shutil.copy(tmp_path / "a.csv", tmp_path / "b.txt")
-    original, copy, changed = open_trace(tmp_path).files
+    original, copy, changed = (open_trace(file).files[0] for file in sorted(tmp_path.iterdir()))
     assert original.size == changed.size
     assert original.fingerprint == copy.fingerprint != changed.fingerprint
 
