@@ -25,7 +25,7 @@ def alerts(
                 heading = (
                     f"{event.time:%Y-%m-%d %H:%M:%S}Z {alert.cluster} {alert.kind} {alert.change} ({event.severity})"
                 )
-                text = f"{event.subject}: {alert.evidence.get('resolution')}" if alert.resolved_at else alert.summary
+                text = alert.evidence.get("resolution", alert.summary)
                 typer.echo(event.model_dump_json() if as_json else printable(f"{heading}: {text}"))
                 shown += 1
     if not shown:
