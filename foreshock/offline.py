@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from models.examples import continuations, job_outcomes, run_outcomes
 from models.file import Model
-from models.learning import EXAMPLE_LIMITS, Decision, fit, next_boundary, refit
+from models.learning import EXAMPLE_LIMITS, Decision, fit, last_boundary, next_boundary, refit
 from models.risk import RiskModel
 from records.errors import ForeshockError
 from records.policy import Policy
@@ -77,6 +77,7 @@ class Replay:
                 boundary_us = boundary_us or next_boundary(first_us, first_us)
                 if (before := int(np.searchsorted(clock_us, boundary_us))) == len(clock_us):
                     break
+                boundary_us = last_boundary(first_us, boundary_us, int(clock_us[before])) or boundary_us
                 examples.add(results := self._step(records[:before], boundary_us))
                 yield results
                 self.decisions[boundary_us] = decision = refit(self.model, examples.labelled(), boundary_us)

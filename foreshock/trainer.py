@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from models.file import Model
-from models.learning import EXAMPLE_LIMITS, next_boundary, refit
+from models.learning import EXAMPLE_LIMITS, last_boundary, next_boundary, refit
 from records.schema import AFTER_TRACE_US
 from storage import clusters, learning
 from storage.clusters import Cluster
@@ -59,10 +59,7 @@ class Trainer:
         latest = self._latest(time_us)
         if not self._learn or latest.model_id is None or latest is not self._history[-1]:
             return None
-        due_us = None
-        while (following_us := next_boundary(self._first_us, due_us or latest.from_us)) <= time_us:
-            due_us = following_us
-        return due_us
+        return last_boundary(self._first_us, latest.from_us, time_us)
 
     def refit_at(self, boundary_us: int) -> None:
         self._decide(self.fit(boundary_us))

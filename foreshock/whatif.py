@@ -74,13 +74,15 @@ class StopAtFlag:
         runs = history.runs
         named = Price(
             "stop at Foreshock's flag",
-            "Flag: a task is given up at the restart where it entered killer_tasks, whose scheduling is already spent."
+            "Flag: a task is given up when it enters killer_tasks. If that is at a restart, the scheduling is spent."
             if runs["flagged_s"].notna().any()
-            else "Flag: no task was flagged, so nothing changes. A cluster stored with --no-predict has no flags.",
+            else "Flag: no task was flagged, so nothing changes.",
         )
         flagged = runs["scheduled"] & (runs["start_s"] == runs["flagged_s"]) & (runs["failures_before"] > 0)
-        price = _without(named, history, flagged.groupby(runs["life"]).cummax())
-        return replace(price, schedulings_saved=price.schedulings_saved - price.tasks_affected)
+        after_flag = runs.groupby("life")["end_s"].shift() == runs["flagged_s"]
+        price = _without(named, history, (flagged | after_flag).groupby(runs["life"]).cummax())
+        spent = runs["life"][flagged].nunique()
+        return replace(price, schedulings_saved=price.schedulings_saved - spent)
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,17 @@ class Trend(NamedTuple):
     """Growth in the last two windows, over the line's. Less is a warm-up that is levelling off."""
     due_windows: float
     """The most time left that is announced. Further off, a leak cannot be told from a warm-up."""
+    due_minutes: float = 0
+    """More time than that is announced if windows are so short that it is less than this."""
 
 
-TRENDS = (Trend(4, 0.93, 0.5, 0.98, 6), Trend(10, 0.8, 0.05, 0.98, 6))
+STEADY = Trend(10, 0.98, 0.01, 0.98, 6, due_minutes=30)
+"""A slow leak, or any leak seen through short windows, rises little in ten of them, and must be all the straighter."""
+
+TRENDS = (Trend(4, 0.93, 0.5, 0.98, 6), Trend(10, 0.8, 0.05, 0.98, 6), STEADY)
 """The shorter the evidence, the clearer it must be."""
 
-TRENDS_AFTER_FAILURE = (Trend(4, 0.93, 0.5, 0.7, 6), Trend(7, 0.8, 0.12, 0.7, 8), Trend(10, 0.5, 0.04, 0.7, 8))
+TRENDS_AFTER_FAILURE = (Trend(4, 0.93, 0.5, 0.7, 6), Trend(7, 0.8, 0.12, 0.7, 8), Trend(10, 0.5, 0.04, 0.7, 8), STEADY)
 """A job's tasks run the same code. Once one has failed, growth in any is less likely to be a harmless warm-up."""
 
 LEAST_SHARE = 0.6
@@ -34,7 +39,9 @@ LEAST_SHARE = 0.6
 RECENT_WINDOWS = 3
 
 
-def windows_left(history: np.ndarray, forecast: Forecast, limit: np.ndarray, job_failed: np.ndarray) -> np.ndarray:
+def windows_left(
+    history: np.ndarray, forecast: Forecast, limit: np.ndarray, job_failed: np.ndarray, window_minutes: np.ndarray
+) -> np.ndarray:
     """Returns the windows until peak memory reaches `limit`, or +inf unless it is growing and soon due.
 
     `history` holds the current run's windows only. A limit of 0 or NaN is no limit. `job_failed` is true where
@@ -48,11 +55,14 @@ def windows_left(history: np.ndarray, forecast: Forecast, limit: np.ndarray, job
         # One row a window: sums then run in the same order for a task whatever its batch.
         average, peak = (np.ascontiguousarray(values.T, float) / limit[rows] for values in (average, peak))
         for trends, which in ((TRENDS, ~job_failed[rows]), (TRENDS_AFTER_FAILURE, job_failed[rows])):
-            left[rows[which]] = _extrapolate(average.compress(which, axis=1), peak.compress(which, axis=1), trends)
+            shares = average.compress(which, axis=1), peak.compress(which, axis=1)
+            left[rows[which]] = _extrapolate(*shares, window_minutes[rows[which]], trends)
     return left
 
 
-def _extrapolate(average: np.ndarray, peak: np.ndarray, trends: tuple[Trend, ...]) -> np.ndarray:
+def _extrapolate(
+    average: np.ndarray, peak: np.ndarray, window_minutes: np.ndarray, trends: tuple[Trend, ...]
+) -> np.ndarray:
     """Takes (windows, tasks) shares of the limit. Growth is read from the average, which spikes hardly move."""
     usual_peak = average[-1] * np.fmin.reduce(peak[-RECENT_WINDOWS:] / average[-RECENT_WINDOWS:])
     room = np.maximum(1 - usual_peak, 0)
@@ -64,7 +74,8 @@ def _extrapolate(average: np.ndarray, peak: np.ndarray, trends: tuple[Trend, ...
         slope, fit = _line(average[-trend.windows :])
         believed = (fit >= trend.least_fit) & (slope * (trend.windows - 1) >= trend.least_rise)
         estimate = room / np.maximum(slope, pace)  # A leak can speed up.
-        due = climbing & believed & (pace >= trend.least_pace * slope) & (estimate <= trend.due_windows)
+        soon = (estimate <= trend.due_windows) | (estimate * window_minutes <= trend.due_minutes)
+        due = climbing & believed & (pace >= trend.least_pace * slope) & soon
         left = np.where(due, np.minimum(left, estimate), left)
     return left
 

@@ -48,6 +48,14 @@ def next_boundary(first_us: int, after_us: int) -> int:
     return first_us + (age_us // interval_us + 1) * interval_us
 
 
+def last_boundary(first_us: int, after_us: int, until_us: int) -> int | None:
+    """Returns the last time of a refit after `after_us` and up to `until_us`: a silence needs only one refit."""
+    found_us = None
+    while (following_us := next_boundary(first_us, found_us or after_us)) <= until_us:
+        found_us = following_us
+    return found_us
+
+
 def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
     """Fits a candidate for each part of the model, and keeps those that beat the incumbent on later examples.
 

@@ -119,6 +119,8 @@ def _job_event(journal: Journal, position: int, now_us: int) -> None:
         _end_job(journal, position, now_us)
     elif record.type == EventType.SUBMIT and not stale and not record.before_trace:
         job.submitted_us = min(record.time_us, now_us)
+        if job.status == ENDED:  # its end was not final after all, so it can raise alerts again
+            note(journal, variable(JOB_END), position, record.task, now_us).final = False
 
 
 @inner

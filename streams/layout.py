@@ -31,6 +31,7 @@ UNSEEN, RUNNING, ENDED = range(3)
 
 FAILURE_RISK, CRASH_LOOP, MEMORY_EXHAUSTION = range(3)
 TROUBLES = ("failure_risk", "crash_loop", "memory_exhaustion")
+URGENT_MINUTES = 15
 
 TALLY = layout(
     faded_us=i8,
@@ -161,6 +162,7 @@ TASK = layout(
         prior_verdict=i1,
         at_risk=flag,
         leaking=flag,
+        nearly_full=flag,  # it is leaking, and has URGENT_MINUTES or less
         killer=flag,
     ),
 )

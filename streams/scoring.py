@@ -51,10 +51,11 @@ def _forecast(journal: Journal, model: Model, described: np.ndarray) -> np.ndarr
     telling = moments["kind"][moment] == WINDOW
     rows, job_failed = np.searchsorted(described, moment[telling]), np.zeros(len(windows), bool)
     job_failed[telling] = journal.run_features["job_failed_tasks"][rows] > 0
-    left = windows_left(history, forecast, limit, job_failed)
     length_us = (journal.inputs["time_us"] - journal.inputs["start_us"])[windows["record"]]
+    window_minutes = np.maximum(length_us, 1) / MINUTE_US
+    left = windows_left(history, forecast, limit, job_failed, window_minutes)
     usage = features.usage_features(history, forecast.next, left, moments["cpu_request"][moment], limit)
-    moments["minutes_left"][moment[telling]] = (left * np.maximum(length_us, 1) / MINUTE_US)[telling]
+    moments["minutes_left"][moment[telling]] = (left * window_minutes)[telling]
     moments["memory_share"][moment] = np.fmax(usage["memory"], usage["memory_peak"])
     journal.run_features["usage"][rows] = usage[telling]
     return np.column_stack([forecast.next, forecast.memory_bound])

@@ -16,6 +16,7 @@ from streams.layout import (
     FAILURE_RISK,
     MEMORY_EXHAUSTION,
     TROUBLES,
+    URGENT_MINUTES,
     WASTE,
     Row,
     f8,
@@ -139,6 +140,8 @@ def _keep_risk(task: Row, moment: Row) -> None:
     if moment.kind == kinds.START or moment.opens:
         task.prior_risk, task.prior_verdict = task.risk, task.verdict
     if moment.described:
+        if moment.kind == kinds.RESCORE and task.leaking:  # a rescore does not see the usage that shows the leak
+            moment.risk = max(moment.risk, task.risk)
         if kinds.is_current(moment):
             task.risk, task.verdict, task.risk_us = moment.risk, moment.verdict, moment.time_us
     elif moment.kind == kinds.REPEAT:
@@ -223,6 +226,7 @@ def _judge(task: Row, job: Row, moments: np.ndarray, index: int, limits: np.ndar
     if at_risk:
         risk = _threshold(limits, variable(FAILURE_RISK), job, moment)
         at_risk = moment.risk >= risk * (0.75 if task.at_risk else 1)
+    nearly_full = leaking and (task.nearly_full or moment.minutes_left <= URGENT_MINUTES)
     watched.leaking += np.int32(leaking) - np.int32(task.leaking)
     watched.at_risk += np.int32(at_risk) - np.int32(task.at_risk)
     for trouble, now, before, count in (
@@ -233,4 +237,5 @@ def _judge(task: Row, job: Row, moments: np.ndarray, index: int, limits: np.ndar
         if (now or before) and not (moment.quiet or watched.ended or unchanged_leak):
             signal = _signal(signals, trouble, watched, moments, index, variable(count))
             signal.involved, signal.urgent = now, now and not before and count <= NAMED_TASKS
-    task.leaking, task.at_risk = leaking, at_risk
+            signal.urgent |= trouble == MEMORY_EXHAUSTION and nearly_full and not task.nearly_full
+    task.leaking, task.nearly_full, task.at_risk = leaking, nearly_full, at_risk

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from records.schema import MINUTE_US
+from streams.layout import URGENT_MINUTES
 from streams.troubles import Trouble
 
-URGENT_MINUTES = 15
 LISTED_JOBS = 10
 
 

@@ -73,6 +73,15 @@ def test_stopping_at_the_flag_spares_the_flagged_run_but_not_its_scheduling(data
     assert (found.cpu_hours_saved, found.cpu_hours_forgone) == approx((3, 2))
 
 
+def test_a_flag_raised_at_a_failure_spares_every_later_run(database):
+    story = Story().crash(1, "killer").start().wait(20).fail()
+    flagged_at = to_datetime(story.now_us)
+    price(database, story.wait(1).crash(3), StopAtFlag())
+    with database.engine.begin() as connection:
+        connection.execute(tables.killers.insert().values(cluster="prod", job="web", task="killer", time=flagged_at))
+    assert whatif(database, "prod", [StopAtFlag()]).prices[0].schedulings_saved == 3
+
+
 def test_backing_off_thins_a_loop_and_delays_a_finish(database):
     # Runs of 36 s began every 37 s. With waits of 60, 120 and 240 s they begin at 0, 96, 252 and 528 s.
     story = Story().crash(10, "loop", seconds=36).event(EventType.KILL)  # at 370 s, so that three are left

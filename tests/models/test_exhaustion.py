@@ -14,7 +14,13 @@ def left(average, limit=1.0, peak=None, job_failed=False):
     history[:, -average.shape[1] :, 2] = average
     history[:, -average.shape[1] :, 3] = average if peak is None else peak
     forecast = Forecast(history[:, -1], np.fmax(history[:, -1, 2], history[:, -1, 3]))
-    return windows_left(history, forecast, np.full(len(history), limit, np.float32), np.full(len(history), job_failed))
+    return windows_left(
+        history,
+        forecast,
+        np.full(len(history), limit, np.float32),
+        np.full(len(history), job_failed),
+        np.full(len(history), 5.0),
+    )
 
 
 @pytest.mark.parametrize("unit", [1, 1e9])

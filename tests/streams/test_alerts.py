@@ -151,3 +151,30 @@ def test_the_limit_is_the_one_that_kills():
 def test_rules_set_thresholds_and_mutes(rules, opens):
     story = Story().event(EventType.SUBMIT, tier=Tier.BATCH).crash(5)
     assert bool(changes(story, policy=Policy(rules=tuple(rules)))) == opens
+
+
+@pytest.mark.parametrize(("seconds", "hours"), [(300, 24), (60, 3), (15, 1)])
+def test_a_slow_leak_or_short_windows_still_give_a_quarter_of_an_hour(seconds, hours):
+    story, count = Story().start(), hours * 3600 // seconds
+    for number in range(count):
+        story.use(memory=0.3 + 0.7 * number / count, seconds=seconds)
+    opened = story.play(Model.starter()).alerts[0]
+    assert opened.kind == "memory_exhaustion"
+    assert story.now_us - opened.time_us >= 15 * MINUTE_US
+
+
+def test_a_less_urgent_sibling_does_not_hide_a_critical_leak():
+    story = Story().start("0").start("1")
+    for number in range(16):
+        story.about("0").use(memory=0.5 + 0.03 * number).about("1").used(memory=0.41 + 0.03 * number)
+    assert story.play(Model.starter()).alerts[-1].severity == "critical"
+
+
+def test_a_siblings_failure_does_not_lower_a_leaking_tasks_risk():
+    story = leak(Story().start("sibling").about("0"), 300).fail("sibling")
+    assert min(story.play(Model.starter()).rescores["risk"].to_pylist()) >= 0.8
+
+
+def test_a_job_that_is_submitted_again_can_alert_again():
+    story = Story().job(EventType.SCHEDULE).wait(1).job(EventType.FINISH).wait(1).job(EventType.SUBMIT).crash(5)
+    assert [alert.kind for alert in story.play().alerts] == ["crash_loop"]
