@@ -49,7 +49,8 @@ COMMANDS = [
     fetch.fetch,
 ]
 for command in COMMANDS:
-    app.command()(command)  # type: ignore[type-var]
+    # A query may begin with a comment, which looks like an option.
+    app.command(context_settings={"ignore_unknown_options": command is sql.sql})(command)  # type: ignore[type-var]
 app.add_typer(models.models, name="models")
 app.add_typer(db.db, name="db")
 

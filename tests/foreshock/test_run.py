@@ -89,7 +89,8 @@ def test_a_plain_consumer_reads_every_alert(done):
 
 
 def test_sql_prints_csv(done):
-    printed = done.run("sql", "--format", "csv", "select job, started_at from attempts where cluster = 'small'").stdout
+    query = "-- a comment first\nselect job, started_at from attempts where cluster = 'small'"
+    printed = done.run("sql", "--format", "csv", query).stdout
     assert len([*csv.DictReader(io.StringIO(printed))]) == len(done.expected["attempts"])
 
 
