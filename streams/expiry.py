@@ -35,8 +35,9 @@ def _free_tasks(state: State, now_us: int) -> None:
         newer, older = tasks["newer"][slot], tasks["older"][slot]
         tasks["newer"][older] = newer
         (tasks["older"] if newer else jobs["newest_running"])[newer or job[slot]] = older
+    marked = silent[tasks["watch"]["life"][silent] == jobs["watch"]["life"][job[silent]]]
     for mark in ("at_risk", "leaking"):
-        np.subtract.at(jobs["watch"][mark], job[silent], tasks["watch"][mark][silent])
+        np.subtract.at(jobs["watch"][mark], job[marked], tasks["watch"][mark][marked])
     counted = job[silent][~jobs["alloc_set"][job[silent]]]
     for group in ("family", "program"):
         np.subtract.at(groups["runs"]["running"], jobs[group][counted], jobs[group][counted] > 0)

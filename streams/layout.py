@@ -100,6 +100,7 @@ JOB = layout(
         signalled=flag,
         at_risk=i4,
         leaking=i4,
+        life=i4,  # how often it has ended for good; the marks of tasks from an earlier life do not count
         loop=WASTE,  # of the tasks that fail again and again
         burst=WASTE,  # of all that fail
         mass_until_us=i8,
@@ -162,6 +163,7 @@ TASK = layout(
         prior_verdict=i1,
         at_risk=flag,
         leaking=flag,
+        life=i4,
         nearly_full=flag,  # it is leaking, and has URGENT_MINUTES or less
         killer=flag,
     ),

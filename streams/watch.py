@@ -166,6 +166,9 @@ def _note_job(job: Row, moments: np.ndarray, index: int, signals: np.ndarray) ->
     moment = moments[index]
     if not moment.quiet:
         job.ended = moment.kind == kinds.JOB_END and moment.final
+        if job.ended:
+            job.life += 1
+            job.leaking = job.at_risk = 0
         if job.ended and job.signalled:
             _signal(signals, variable(JOB_OVER), job, moments, index, variable(0))
             job.loop.until_us = job.burst.until_us = job.mass_until_us = 0
@@ -217,6 +220,9 @@ def _add_waste(waste: Row, spell: int, moment: Row, until_us: int, failures: int
 def _judge(task: Row, job: Row, moments: np.ndarray, index: int, limits: np.ndarray, signals: np.ndarray) -> None:
     """Marks the task as leaking or at risk, or not. It takes a clear recovery to lose either mark."""
     moment, watched = moments[index], job.watch
+    if task.life != watched.life:
+        task.life = watched.life
+        task.leaking = task.nearly_full = task.at_risk = False
     active = not (moment.quiet or watched.ended) and moment.kind in (kinds.START, kinds.RESCORE, kinds.WINDOW)
     leaking = task.leaking and moment.kind == kinds.RESCORE
     if active and moment.minutes_left < np.inf:

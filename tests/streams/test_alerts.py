@@ -178,3 +178,9 @@ def test_a_siblings_failure_does_not_lower_a_leaking_tasks_risk():
 def test_a_job_that_is_submitted_again_can_alert_again():
     story = Story().job(EventType.SCHEDULE).wait(1).job(EventType.FINISH).wait(1).job(EventType.SUBMIT).crash(5)
     assert [alert.kind for alert in story.play().alerts] == ["crash_loop"]
+
+
+def test_a_task_of_a_killed_job_does_not_count_in_its_next_alert():
+    story = leak(Story().job(EventType.SCHEDULE).about("old"), until=0.96)
+    story = leak(story.wait(1).job(EventType.KILL).wait(1).job(EventType.SCHEDULE).about("new"), until=0.96)
+    assert [alert.tasks for alert in story.play(Model.starter()).alerts if alert.change == "opened"] == [1, 1]
