@@ -24,6 +24,7 @@ from foreshock.commands import (
     sql,
     train,
     up,
+    watch,
     whatif,
     worker,
 )
@@ -51,6 +52,7 @@ COMMANDS = [
 for command in COMMANDS:
     # A query may begin with a comment, which looks like an option.
     app.command(context_settings={"ignore_unknown_options": command is sql.sql})(command)  # type: ignore[type-var]
+app.add_typer(watch.watch, name="watch")
 app.add_typer(models.models, name="models")
 app.add_typer(db.db, name="db")
 

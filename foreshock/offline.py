@@ -13,11 +13,14 @@ from models.file import Model
 from models.learning import EXAMPLE_LIMITS, Decision, fit, last_boundary, next_boundary, refit
 from models.risk import RiskModel
 from records.errors import ForeshockError
+from records.frames import NO_RECORDS
+from records.placement import on_machines
 from records.policy import Policy
 from records.results import EXAMPLES, LABELS, Results
 from records.schema import moves_clock
 from replay.routing import Router
 from replay.trace import Selection, open_trace, parse_time, read
+from streams.detectors import Detectors, Sight
 from streams.state import State
 from streams.step import step
 
@@ -60,6 +63,7 @@ class Replay:
     policy: Policy = _DEFAULT_POLICY
     learn: bool = False
     state: State = field(default_factory=State)
+    detectors: Detectors = field(default_factory=Detectors.fresh)
     clock_us: int = 0
     decisions: dict[int, Decision] = field(default_factory=dict)
     """By the time of their boundary."""
@@ -97,11 +101,13 @@ class Replay:
 
     def tick(self, now_us: int) -> Results:
         """Lets time pass with no records."""
-        return self._step(pa.table({"kind": pa.array([], pa.int8()), "time_us": pa.array([], pa.int64())}), now_us)
+        return self._step(NO_RECORDS, now_us)
 
     def _step(self, records: pa.Table, clock_us: int) -> Results:
         self.clock_us = max(self.clock_us, clock_us)
-        return step(self.state, records, self.clock_us, self.model, self.policy)
+        results = step(self.state, records, self.clock_us, self.model, self.policy)
+        results.alerts.extend(self.detectors.observe(Sight(records, on_machines(records), self.clock_us, self.policy)))
+        return results
 
 
 def train(

@@ -14,6 +14,10 @@ ALERT_KINDS = {
     "failure_risk": "Running tasks of a job, or of several jobs of one owner, are likely to fail.",
     "crash_loop": "Tasks of a job fail again and again.",
     "memory_exhaustion": "Tasks of a job are growing towards their memory limit.",
+    "stuck_pending": "Tasks of a job cannot start.",
+    "interference": "Tasks on a machine are being slowed by their neighbours.",
+    "machine_failures": "Unrelated jobs fail on one machine far more than they do elsewhere.",
+    "source_silent": "A live cluster's collector has stopped sending.",
 }
 
 

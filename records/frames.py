@@ -1,12 +1,13 @@
 """The frame: one Kafka message that holds many records of one cluster, in order.
 
-Version 1 is `PREFIX`, then a zstd block of the header's JSON followed by an Arrow IPC stream.
+A message is `CHECKSUM` and `PREFIX`, then a zstd block of the header's JSON followed by Arrow IPC streams: the records
+by family and, from version 2 on and if there are any, those by machine.
 """
 
 import struct
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +19,16 @@ from records.errors import ForeshockError
 from records.policy import Policy
 from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, column, moves_clock
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"FSHK"
 CHECKSUM = struct.Struct("<4sI")  # magic, CRC-32 of all that follows
 PREFIX = struct.Struct("<HII")  # version, bytes of header, bytes of header and records
 MAX_MESSAGE_BYTES = 900_000  # under the 1 MB that brokers and clients accept by default
 MAX_UNPACKED_BYTES = 64 << 20
 MAX_ID_BYTES = 1024  # a job's and a task's id together must fit in one entry of a PostgreSQL index
+
+_ALWAYS = ("kind", "time_us", "seq", "family")
+NO_RECORDS = pa.schema(RECORD.field(name) for name in _ALWAYS).empty_table()
 
 
 class BrokenFrame(ValueError):
@@ -48,6 +52,8 @@ class Header(BaseModel):
 class Frame:
     header: Header
     records: pa.Table
+    by_machine: pa.Table = field(default_factory=lambda: NO_RECORDS)
+    """The partition's share of the narrow stream, for the same span of `seq`."""
 
 
 def encode(frame: Frame, max_rows: int) -> Iterator[bytes]:
@@ -57,29 +63,32 @@ def encode(frame: Frame, max_rows: int) -> Iterator[bytes]:
 
 def split(frame: Frame, max_rows: int) -> Iterator[tuple[Frame, bytes]]:
     """Like `encode`, with the part of the frame that each message holds."""
-    records = frame.records
-    if records.num_rows <= 1 or (records.num_rows <= max_rows and records.nbytes < MAX_UNPACKED_BYTES // 2):
+    both = frame.records, frame.by_machine
+    rows = max(map(len, both))
+    if rows <= 1 or (rows <= max_rows and sum(records.nbytes for records in both) < MAX_UNPACKED_BYTES // 2):
         message = _pack(frame)
-        if len(message) <= MAX_MESSAGE_BYTES or records.num_rows <= 1:
+        if len(message) <= MAX_MESSAGE_BYTES or rows <= 1:
             yield frame, message
             return
-    first, second = records[: records.num_rows // 2], records[records.num_rows // 2 :]
-    latest_us = pc.max(first["time_us"].filter(moves_clock(first))).as_py() or 0
-    midway = {"through": second["seq"][0].as_py(), "clock_us": min(latest_us, frame.header.clock_us), "flush": False}
-    yield from split(Frame(frame.header.model_copy(update=midway), first), max_rows)
-    yield from split(Frame(frame.header, second), max_rows)
+    through = max(both, key=len)["seq"][rows // 2].as_py()
+    cuts = [(records, records["seq"].to_numpy().searchsorted(through)) for records in both]
+    firsts = [records[:cut] for records, cut in cuts]
+    latest_us = max(pc.max(first["time_us"].filter(moves_clock(first))).as_py() or 0 for first in firsts)
+    midway = {"through": through, "clock_us": min(latest_us, frame.header.clock_us), "flush": False}
+    yield from split(Frame(frame.header.model_copy(update=midway), *firsts), max_rows)
+    yield from split(Frame(frame.header, *(records[cut:] for records, cut in cuts)), max_rows)
 
 
 def _pack(frame: Frame) -> bytes:
-    always = ("kind", "time_us", "seq", "family")
-    records = frame.records.combine_chunks()
-    records = records.select([n for n in records.column_names if n in always or records[n].null_count < len(records)])
     header = frame.header.model_dump_json().encode()
     sink = pa.BufferOutputStream()
     sink.write(header + b" " * (-len(header) % 8))  # Arrow reads in place only from aligned memory
     header_bytes = sink.tell()
-    with pa.ipc.new_stream(sink, pa.schema(field.remove_metadata() for field in records.schema)) as writer:
-        writer.write_table(records)
+    for records in (frame.records, frame.by_machine) if len(frame.by_machine) else (frame.records,):
+        filled = [n for n in records.column_names if n in _ALWAYS or records[n].null_count < len(records)]
+        records = records.select(filled).combine_chunks()
+        with pa.ipc.new_stream(sink, pa.schema(each.remove_metadata() for each in records.schema)) as writer:
+            writer.write_table(records)
     body = sink.getvalue()
     checked = PREFIX.pack(VERSION, header_bytes, body.size) + pa.compress(body, "zstd", asbytes=True)
     return CHECKSUM.pack(MAGIC, zlib.crc32(checked)) + checked
@@ -98,22 +107,31 @@ def decode(message: bytes) -> Frame:
     try:
         body = pa.decompress(checked[PREFIX.size :], body_bytes, "zstd")
         header = Header.model_validate_json(body[:header_bytes].to_pybytes())
-        records = pa.ipc.open_stream(body[header_bytes:]).read_all()
-        records.validate(full=True)
-        _check_columns(records)
-        _check_values(records, header)
+        streams = pa.BufferReader(body[header_bytes:])
+        records = _read(streams, header)
+        by_machine = _read(streams, header) if streams.tell() < streams.size() else NO_RECORDS
+        if column(by_machine, "machine").null_count:
+            raise ValueError("a record in the stream by machine has no machine")
     except (pa.ArrowException, OSError, ValueError) as error:
         raise BrokenFrame(str(error)) from error
-    return Frame(header, records)
+    return Frame(header, records, by_machine)
+
+
+def _read(streams: pa.BufferReader, header: Header) -> pa.Table:
+    records = pa.ipc.open_stream(streams).read_all()
+    records.validate(full=True)
+    _check_columns(records)
+    _check_values(records, header)
+    return records
 
 
 def _check_columns(records: pa.Table) -> None:
     if len(set(records.column_names)) < records.num_columns:
         raise ValueError("a column is repeated")
-    for field in records.schema:
-        if field.name not in RECORD.names or field.type != RECORD.field(field.name).type:
-            raise ValueError(f"column {field.name!r} of type {field.type} is not a field of a record")
-    for name in ("kind", "time_us", "seq", "family"):
+    for each in records.schema:
+        if each.name not in RECORD.names or each.type != RECORD.field(each.name).type:
+            raise ValueError(f"column {each.name!r} of type {each.type} is not a field of a record")
+    for name in _ALWAYS:
         if name not in records.column_names or records[name].null_count:
             raise ValueError(f"a record has no {name}")
 
@@ -135,9 +153,9 @@ def _check_values(records: pa.Table, header: Header) -> None:
     for name in ("job", "task", "machine"):
         if (pc.max(pc.binary_length(column(records, name))).as_py() or 0) > MAX_ID_BYTES:
             raise ValueError(f"a {name} id is over {MAX_ID_BYTES} bytes")
-    for field in records.schema:
-        if field.type == pa.string() and any(_holds_nul(chunk) for chunk in records[field.name].chunks):
-            raise ValueError(f"{field.name} holds a NUL character")
+    for each in records.schema:
+        if each.type == pa.string() and any(_holds_nul(chunk) for chunk in records[each.name].chunks):
+            raise ValueError(f"{each.name} holds a NUL character")
 
 
 def _holds_nul(strings: pa.StringArray) -> bool:

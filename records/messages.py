@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 
-from records.results import AlertChange
+from records.results import AlertChange, SubjectType
 from records.schema import to_datetime
 
 
@@ -19,7 +19,7 @@ class Alert(BaseModel):
     cluster: str
     kind: str
     change: Literal["opened", "worsened", "resolved"]
-    subject_type: Literal["job", "owner", "machine"]
+    subject_type: SubjectType
     job: str | None
     owner: str | None
     opened_at: datetime
@@ -37,7 +37,7 @@ class AlertEvent(BaseModel):
     id: str = Field(description="A message that is delivered twice has the same id both times.")
     source: str = Field(description="`/foreshock/clusters/` and the cluster's name.")
     type: str = Field(description="`foreshock.alert.KIND.CHANGE`.")
-    subject: str = Field(description="`job/ID`, `owner/NAME` or `machine/ID`.")
+    subject: str = Field(description="`job/ID`, `owner/NAME`, `machine/ID` or `cluster/NAME`.")
     time: datetime = Field(description="The event time of the change.")
     datacontenttype: Literal["application/json"] = "application/json"
     severity: Literal["warning", "critical"]

@@ -1,9 +1,12 @@
 """When to alert. The policy travels with every frame, so that a replay of the log repeats its alerts."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from records.broker import ALERT_KINDS
+
+AlertKind: Any = Literal[tuple(ALERT_KINDS)]
 Risk = Annotated[float, Field(gt=0, le=1)]
 Failures = Annotated[int, Field(ge=2, le=1_000_000)]
 Minutes = Annotated[float, Field(gt=0, le=7 * 24 * 60)]
@@ -17,7 +20,7 @@ class Rule(BaseModel):
     job: str | None = None
     owner: str | None = None
     tier: Literal["free", "batch", "mid", "production", "monitoring"] | None = None
-    mute: tuple[Literal["failure_risk", "crash_loop", "memory_exhaustion"], ...] | None = None
+    mute: tuple[AlertKind, ...] | None = None
     risk: Risk | None = None
     loop_failures: Failures | None = None
     memory_minutes: Minutes | None = None
@@ -34,3 +37,11 @@ class Policy(BaseModel):
     quiet_minutes: Minutes = Field(30, description="An alert resolves after this long without its trouble.")
     killer_failures: Failures = Field(10, description="A task that fails this often is a killer.")
     rules: tuple[Rule, ...] = Field((), max_length=1000, description="Thresholds and mutes by job, owner and tier.")
+
+    def mutes(self, kind: str, job: str | None = None, owner: str | None = None, tier: str | None = None) -> bool:
+        """An alert about a machine or a cluster has no job, owner or tier: only a rule that names none applies."""
+        for rule in reversed(self.rules):
+            matches = rule.job in (None, job) and rule.owner in (None, owner) and rule.tier in (None, tier)
+            if matches and rule.mute is not None:
+                return kind in rule.mute
+        return False

@@ -11,6 +11,7 @@ from records.frames import MAX_ID_BYTES
 DEFAULT_CLUSTER = "default"
 MAX_RECORD_BYTES = 64 << 10
 MAX_CLUSTER_LENGTH = 100
+MOST_LABELS = 32
 EARLIEST_S = int(datetime(2000, 1, 1, tzinfo=UTC).timestamp())
 LATEST_S = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp())
 
@@ -32,6 +33,7 @@ Text: Any = _text()
 Name: Any = _text(max_length=MAX_ID_BYTES)
 Id: Any = _text(min_length=1, max_length=MAX_ID_BYTES) | int
 ClusterName: Any = _text(min_length=1, max_length=MAX_CLUSTER_LENGTH)
+Labels = Annotated[dict[str, str], Meta(max_length=MOST_LABELS)]
 Time = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=EARLIEST_S, le=LATEST_S)]
 Amount = Annotated[float, Meta(ge=0, le=1e18)]
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
@@ -60,6 +62,7 @@ class WorkEvent(OfJob, kw_only=True):
     scheduling_class: Annotated[SchedulingClass | None, _about("Sensitivity to latency, from 0 (none) to 3.")] = None
     reason: Annotated[Text | None, _about("Why it happened, such as `OOMKilled`.")] = None
     exit_code: Annotated[Int32 | None, _about("The process's exit code.")] = None
+    before_trace: Annotated[bool | None, _about("True if it really happened at some time before `time`.")] = None
 
 
 class TaskEvent(WorkEvent, tag="task", kw_only=True):
@@ -72,6 +75,7 @@ class TaskEvent(WorkEvent, tag="task", kw_only=True):
     disk_request: Annotated[Amount | None, _about("Bytes of local disk asked for.")] = None
     cpu_limit: Annotated[Amount | None, _about("Cores above which it is throttled.")] = None
     memory_limit: Annotated[Amount | None, _about("Bytes of memory above which it is killed.")] = None
+    replaces: Annotated[Name | int | None, _about("An ended task of the job, whose history this one takes.")] = None
 
 
 class JobEvent(WorkEvent, tag="job", kw_only=True):
@@ -79,6 +83,7 @@ class JobEvent(WorkEvent, tag="job", kw_only=True):
 
     job_name: Annotated[Name | None, _about("The job's name.")] = None
     parent_job: Annotated[Name | int | None, _about("The job whose end also ends this one.")] = None
+    labels: Annotated[Labels | None, _about("Names and values that the job's alerts carry, to route them by.")] = None
 
 
 class Usage(OfJob, tag="usage", kw_only=True):

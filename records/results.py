@@ -73,6 +73,9 @@ LABELS = pa.schema(
 """How the subjects of examples turned out. A subject is listed at most once."""
 
 
+SubjectType = Literal["job", "owner", "machine", "cluster"]
+
+
 @dataclass(frozen=True)
 class AlertChange:
     """One step in an alert's life. `id` is derived from the kind, the subject and the opening, and never changes."""
@@ -82,7 +85,7 @@ class AlertChange:
     change: Literal["opened", "worsened", "resolved"]
     time_us: int
     opened_us: int
-    subject_type: Literal["job", "owner", "machine"]
+    subject_type: SubjectType
     subject: str
     job: str | None
     owner: str | None

@@ -98,6 +98,10 @@ RECORD = pa.schema(
         described("source", pa.string(), "The file, or the topic and partition, that held the record."),
         described("position", pa.int64(), "Its line in the file (row, for Parquet), or its offset in the partition."),
         described("raw", pa.string(), "The start of the record as it was found."),
+        # The views list fields in this order, so a new one goes last.
+        described("elsewhere", pa.bool_(), "In the stream by machine, true if the machine is another partition's."),
+        described("replaces", pa.string(), "The task of the same job whose place this one takes, and whose history."),
+        described("labels", pa.string(), "A JSON object of names and values, which the job's alerts carry."),
     ]
 )
 
@@ -109,13 +113,13 @@ FIELDS: dict[Kind, tuple[str, ...]] = {
         *_EVENT,
         *_WORK,
         *("task", "machine", "program", "alloc_task", "cpu_request", "memory_request", "disk_request"),
-        *("cpu_limit", "memory_limit", "different_machines", "constraints"),
+        *("cpu_limit", "memory_limit", "different_machines", "constraints", "replaces"),
     ),
     Kind.JOB: (
         *_EVENT,
         *_WORK,
         *("job_name", "program", "parent_job", "start_after", "max_per_machine", "max_per_switch"),
-        *("vertical_scaling", "scheduler"),
+        *("vertical_scaling", "scheduler", "labels"),
     ),
     Kind.USAGE: (
         *("time_us", "start_us", "late", "cut_short", "job", "task", "machine", "owner"),

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from records import frames
 from records.broker import Broker
 from records.frames import Frame, Header
+from records.placement import by_machine
 from records.policy import Policy
 from records.schema import moves_clock
 from records.sender import Sender
@@ -55,8 +56,8 @@ class Publisher:
             flush=flush,
         )
         partitions = records["family"].to_numpy() % self.cluster.partitions
-        for partition in range(self.cluster.partitions):
-            frame = Frame(header, records.take(np.flatnonzero(partitions == partition)))
+        for partition, of_machines in enumerate(by_machine(records, self.cluster.partitions)):
+            frame = Frame(header, records.take(np.flatnonzero(partitions == partition)), of_machines)
             for message in frames.encode(frame, self._frame_rows):
                 self._sender.send(self._topic, message, partition=partition)
 

@@ -6,13 +6,14 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
 from alembic.util import CommandError
 from sqlalchemy.exc import ProgrammingError
 
 from records.errors import ForeshockError
-from storage import views
+from storage import partitioning, views
 from storage.database import Database, transaction
-from storage.tables import SCHEMA, identity
+from storage.tables import SCHEMA, clusters, identity
 
 LOCK = 0x464F5245
 
@@ -38,7 +39,11 @@ def _migrate(connection: sa.Connection) -> None:
     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK)))
     if not sa.inspect(connection).has_schema(SCHEMA):
         connection.execute(sa.schema.CreateSchema(SCHEMA))
+    revision = MigrationContext.configure(connection, opts={"version_table_schema": SCHEMA}).get_current_revision
+    before = revision()
     command.upgrade(alembic_config(connection), "head")
+    for cluster in connection.execute(clusters.select()).all() if revision() != before else ():
+        partitioning.add_cluster(connection, cluster.id, cluster.name)
     views.install(connection)
     if not connection.execute(identity.select()).first():
         connection.execute(identity.insert().values(id=secrets.token_hex(4)))

@@ -17,7 +17,10 @@ def name_of(table: sa.Table, cluster_id: int, day: date | None = None) -> str:
 
 
 def add_cluster(connection: sa.Connection, cluster_id: int, name: str) -> None:
+    """Adds the partitions that the cluster lacks. After an upgrade, those are the new tables'."""
     for table in BULK_TABLES:
+        if _exists(connection, name_of(table, cluster_id)):
+            continue
         by_day = sql.SQL("PARTITION BY RANGE (time)" if table.info["by_day"] else "")
         _attach(connection, table.name, name_of(table, cluster_id), sql.SQL("IN ({})").format(name), by_day)
 
@@ -32,7 +35,7 @@ def add_day(connection: sa.Connection, table: sa.Table, cluster_id: int, day: da
     if not connection.execute(clusters.select().filter_by(id=cluster_id).with_for_update(key_share=True)).first():
         return
     name = name_of(table, cluster_id, day)
-    if not connection.scalar(sa.select(sa.func.to_regclass(f"{SCHEMA}.{name}"))):
+    if not _exists(connection, name):
         end = sql.SQL("MAXVALUE") if day == date.max else sql.Literal(f"{day + timedelta(days=1)} 00:00Z")
         bounds = sql.SQL("FROM ({}) TO ({})").format(f"{day} 00:00Z", end)
         _attach(connection, name_of(table, cluster_id), name, bounds, sql.SQL(""))
@@ -58,6 +61,10 @@ def analyze(connection: sa.Connection, cluster_id: int) -> None:
     connection.exec_driver_sql("SET LOCAL default_statistics_target = 10")
     for table in BULK_TABLES:
         _execute(connection, sql.SQL("ANALYZE (SKIP_LOCKED) {}").format(_qualified(name_of(table, cluster_id))))
+
+
+def _exists(connection: sa.Connection, name: str) -> bool:
+    return bool(connection.scalar(sa.select(sa.func.to_regclass(f"{SCHEMA}.{name}"))))
 
 
 def _drop(connection: sa.Connection, names: list[str]) -> None:

@@ -243,6 +243,22 @@ gaps = sa.Table(
     Column("consequence", TEXT, nullable=False),
 )
 
+notebooks = sa.Table(
+    "notebooks",
+    metadata,
+    Column("name", TEXT, primary_key=True),
+    Column("epoch", BigInteger, nullable=False),
+    Column("cluster", TEXT, sa.ForeignKey("clusters.name", ondelete="CASCADE")),
+)
+
+notes = sa.Table(
+    "notes",
+    metadata,
+    Column("notebook", TEXT, sa.ForeignKey("notebooks.name", ondelete="CASCADE"), primary_key=True),
+    Column("key", TEXT, primary_key=True),
+    Column("value", JSONB, nullable=False),
+)
+
 identity = sa.Table("identity", metadata, Column("id", TEXT, primary_key=True))
 
 installed_views = sa.Table(

@@ -7,17 +7,15 @@ import json
 import math
 import sys
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, replace
-from hashlib import blake2b
-from typing import Literal
+from dataclasses import asdict, dataclass, field
 
 from records.policy import Policy
-from records.results import AlertChange
 from records.schema import HOUR_US, MINUTE_US
 from streams.layout import TROUBLES
+from streams.ledger import Key, Ledger
 from streams.troubles import Signal, Trouble
 from streams.watch import NAMED_TASKS, TICK_US
-from streams.wording import Report, farewell, report_job, report_owner
+from streams.wording import farewell, report_job, report_owner
 
 HOLD_US = 2 * MINUTE_US
 """`failure_risk` waits this long, to see whether it is a crash loop, a burst across jobs, or over already."""
@@ -26,40 +24,30 @@ STALE_US = 6 * HOUR_US
 """Tasks of which there is no news for this long no longer keep an alert open."""
 
 BURST_JOBS = 3
-MUCH_WORSE = 10
-"""An alert is sent again when its tasks, or a loop's failures, have grown by this factor."""
-
-SubjectType = Literal["job", "owner"]
 
 
 @dataclass
 class Alerts:
     troubles: dict[tuple[str, str], Trouble] = field(default_factory=dict)
     """By kind and job."""
-    open: dict[tuple[str, str, str], AlertChange] = field(default_factory=dict)
-    """The last change of each open alert, by kind, type of subject, and job or family."""
+    ledger: Ledger = field(default_factory=Ledger)
+    """An owner's alert is told apart by the family."""
     _due_us: int = 0
-    _changes: list[AlertChange] = field(default_factory=list)
 
     def to_json(self) -> bytes:
-        opened = [(key, asdict(change)) for key, change in self.open.items()]
-        return json.dumps([[asdict(trouble) for trouble in self.troubles.values()], opened]).encode()
+        return json.dumps([[asdict(trouble) for trouble in self.troubles.values()], self.ledger.saved()]).encode()
 
     @classmethod
     def from_json(cls, data: bytes) -> "Alerts":
         troubles, opened = json.loads(data)
         return cls(
             {(fields["kind"], fields["job"]): Trouble(**fields) for fields in troubles},
-            {tuple(key): AlertChange(**fields) for key, fields in opened},
+            Ledger.restored(opened),
         )
-
-    def take_changes(self) -> list[AlertChange]:
-        changes, self._changes = self._changes, []
-        return changes
 
     def hear(self, signal: Signal, policy: Policy) -> None:
         self.advance(signal.time_us)
-        tick_us = _next_tick(signal.time_us)
+        tick_us = next_tick(signal.time_us)
         if signal.kind is None:
             self._job_over(signal, tick_us)
             return
@@ -118,17 +106,17 @@ class Alerts:
             self._review_risks(family, sorted(ripe[family], key=lambda trouble: trouble.job), now_us)
 
     def _loops(self, trouble: Trouble) -> bool:
-        return ("crash_loop", "job", trouble.job) in self.open
+        return ("crash_loop", "job", trouble.job) in self.ledger.open
 
     def _review_risks(self, family: int, troubles: list[Trouble], now_us: int) -> None:
-        key = ("failure_risk", "owner", str(family))
+        key: Key = ("failure_risk", "owner", str(family))
         troubles = [trouble for trouble in troubles if "risk" in trouble.facts and not self._loops(trouble)]
         burst = [trouble for trouble in troubles if trouble.tasks or trouble.facts["failures"]]
         owner = next((trouble.owner for trouble in troubles if trouble.owner), None)
-        if owner and (key in self.open or len(burst) >= BURST_JOBS):
+        if owner and (key in self.ledger.open or len(burst) >= BURST_JOBS):
             for trouble in troubles:
                 self._resolve(("failure_risk", "job", trouble.job), now_us, "merged")
-            self._send(key, "owner", owner, owner, report_owner(owner, troubles, now_us), now_us)
+            self.ledger.send(key, report_owner(owner, troubles, now_us), now_us, owner)
             return
         self._resolve(key, now_us, "quiet")
         for trouble in troubles:
@@ -137,50 +125,17 @@ class Alerts:
     def _review_job(self, trouble: Trouble, now_us: int) -> None:
         if not trouble.tasks or (trouble.kind == "memory_exhaustion" and "minutes_left" not in trouble.facts):
             return
-        key = (trouble.kind, "job", trouble.job)
-        self._send(key, "job", trouble.job, trouble.owner, report_job(trouble, now_us), now_us)
+        key: Key = (trouble.kind, "job", trouble.job)
+        self.ledger.send(key, report_job(trouble, now_us), now_us, trouble.owner)
         if trouble.kind == "crash_loop":
             self._resolve(("failure_risk", "job", trouble.job), now_us, "looping")
             if risk := self.troubles.get(("failure_risk", trouble.job)):
-                self._schedule(risk, min(risk.due_us, _next_tick(now_us)))
+                self._schedule(risk, min(risk.due_us, next_tick(now_us)))
 
-    def _send(
-        self, key: tuple[str, str, str], of: SubjectType, subject: str, owner: str | None, report: Report, now_us: int
-    ) -> None:
-        """Opens the alert, or sends it again if it has grown much worse."""
-        kind, last = key[0], self.open.get(key)
-        if last and not _much_worse(last, report):
-            return
-        opened_us = last.opened_us if last else now_us
-        self.open[key] = AlertChange(
-            id=blake2b(f"{kind} {of} {subject} {opened_us}".encode(), digest_size=12).hexdigest(),
-            kind=kind,
-            change="worsened" if last else "opened",
-            time_us=now_us,
-            opened_us=opened_us,
-            subject_type=of,
-            subject=subject,
-            job=subject if of == "job" else None,
-            owner=owner,
-            severity="critical" if last and last.severity == "critical" else report.severity,
-            tasks=report.tasks,
-            summary=report.summary,
-            evidence=report.evidence,
-        )
-        self._changes.append(self.open[key])
-
-    def _resolve(self, key: tuple[str, str, str], now_us: int, how: str) -> None:
-        """The alert keeps its summary, and its evidence gains the `resolution`."""
-        if last := self.open.pop(key, None):
-            evidence = last.evidence | {"resolution": farewell(last.kind, last.subject_type, last.subject, how)}
-            self._changes.append(replace(last, change="resolved", time_us=now_us, evidence=evidence))
+    def _resolve(self, key: Key, now_us: int, how: str) -> None:
+        if last := self.ledger.open.get(key):
+            self.ledger.resolve(key, now_us, farewell(last.kind, last.subject_type, last.subject, how))
 
 
-def _much_worse(last: AlertChange, report: Report) -> bool:
-    more_failures = last.kind == "crash_loop" and report.evidence["failures"] >= MUCH_WORSE * last.evidence["failures"]
-    more_severe = (last.severity, report.severity) == ("warning", "critical")
-    return more_failures or more_severe or report.tasks >= MUCH_WORSE * last.tasks
-
-
-def _next_tick(time_us: int) -> int:
+def next_tick(time_us: int) -> int:
     return (time_us // TICK_US + 1) * TICK_US

@@ -9,7 +9,7 @@ from records.schema import AFTER_TRACE_US
 from streams import join, runs
 from streams.compiled import inner, kernel, variable
 from streams.describe import describe_job
-from streams.journal import JOB_END, JOB_START, Journal, blank_pages, label, note, subject_of, weight_of
+from streams.journal import HEIR, JOB_END, JOB_START, Journal, blank_pages, label, note, subject_of, weight_of
 from streams.layout import ENDED, RUNNING, UNSEEN, Row
 from streams.state import State
 from streams.tally import JOB_PACE, count_end, count_start, is_end, seconds_since
@@ -18,7 +18,7 @@ from streams.tally import JOB_PACE, count_end, count_start, is_end, seconds_sinc
 def follow(state: State, inputs: np.ndarray, outputs: np.ndarray) -> Journal:
     """Takes in as many inputs as one journal has room for, at least one. Returns it, cut to what it holds."""
     state.reserve_events(len(inputs))
-    room = 2 * len(inputs) + int(state.jobs.rows["runs"]["running"][inputs["job"]].max())
+    room = 2 * len(inputs) + 1 + int(state.jobs.rows["runs"]["running"][inputs["job"]].max())
     pools = (state.tasks.rows, state.series.rows, state.jobs.rows, state.groups.rows)
     journal = Journal(*pools, state.events, inputs, outputs, **blank_pages(inputs, room, state.event_count))
     taken = _follow(journal)
@@ -43,7 +43,7 @@ def _follow(journal: Journal) -> int:
         if not record.job:
             continue
         job = journal.jobs[record.job]
-        if journal.counts[0].moments + 1 + job.runs.running > len(journal.moments):
+        if journal.counts[0].moments + 2 + job.runs.running > len(journal.moments):
             return position
         now_us = _learn_job(journal.groups, job, record)
         if record.kind == Kind.JOB:
@@ -91,8 +91,13 @@ def _task_record(journal: Journal, position: int, now_us: int) -> None:
     record = journal.inputs[position]
     task = journal.tasks[record.task]
     if not task.job:
+        earlier = journal.tasks[record.replaces]
+        if earlier.job:
+            runs.inherit(task, earlier)
+            note(journal, variable(HEIR), position, record.task, now_us)
+        else:
+            journal.jobs[record.job].tasks += 1
         task.job = record.job
-        journal.jobs[record.job].tasks += 1
     if record.time_us >= task.event_us:
         task.cpu_request = record.cpu_request or task.cpu_request
         task.memory_request = record.memory_request or task.memory_request

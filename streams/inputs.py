@@ -23,7 +23,7 @@ INPUT = layout(
     scheduling_class=i1,
     **dict.fromkeys(_FLAGS, flag),
     **dict.fromkeys(_AMOUNTS, f4),
-    **dict.fromkeys(("task", "series", "job", "family", "program", "namesakes"), i4),  # slots
+    **dict.fromkeys(("task", "replaces", "series", "job", "family", "program", "namesakes"), i4),  # slots
     machine=i4,
     owner_name=i8,
     owner_hash=i8,
@@ -97,5 +97,7 @@ def _locate(state: State, records: pa.Table, rows: np.ndarray, present: set[str]
     rows["task"], fresh = state.tasks.locate(task_keys)
     if len(fresh):
         state.tasks.rows["name"][rows["task"][fresh]] = state.heap.add(tasks.take(fresh))
+    if "replaces" in present:
+        rows["replaces"] = state.tasks.find(hashes(column(records, "replaces"), job_keys))
     if len(windows := np.flatnonzero(rows["kind"] == Kind.USAGE)):
         rows["series"][windows], _ = state.series.locate(task_keys[windows])

@@ -12,8 +12,10 @@ from streams.describe import describe_run
 from streams.layout import WINDOWS, Row, f4, flag, i1, i4, i8, layout
 from streams.texts import mix
 
-START, STALE_START, RESCORE, WINDOW, REPEAT, PRIOR_REPEAT, END, JOB_START, JOB_END = range(9)
-"""The kinds of moment. A repeat is a window that takes the last risk of the task's run, or of the run before it."""
+START, STALE_START, RESCORE, WINDOW, REPEAT, PRIOR_REPEAT, END, JOB_START, JOB_END, HEIR = range(10)
+"""The kinds of moment. A repeat is a window that takes the last risk of the task's run, or of the run before it.
+An heir is a new task that replaces another.
+"""
 
 MOMENT = layout(
     kind=i1,

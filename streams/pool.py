@@ -37,6 +37,12 @@ class Pool:
         self._free = self._free[made:]
         return slots, fresh[:made]
 
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """Returns each key's slot, or 0 where there is no such row."""
+        slots = np.zeros(len(keys), np.int32)
+        _find(self.rows["key"], self._index, keys, slots)
+        return slots
+
     def release(self, doomed: np.ndarray) -> None:
         """Frees the rows that a mask over `used` marks."""
         if doomed.any():
@@ -70,6 +76,13 @@ def _fill(keys: np.ndarray, size: int, index: np.ndarray) -> None:
     for slot in range(1, size):
         if keys[slot]:
             index[_probe(keys, index, keys[slot])] = slot
+
+
+@kernel
+def _find(keys: np.ndarray, index: np.ndarray, wanted: np.ndarray, slots: np.ndarray) -> None:
+    for position in range(len(wanted)):
+        if wanted[position]:
+            slots[position] = index[_probe(keys, index, wanted[position])]
 
 
 @kernel

@@ -50,6 +50,16 @@ def _set_running(journal: Journal, slot: int, running: bool) -> None:
 
 
 @inner
+def inherit(task: Row, earlier: Row) -> None:
+    """Gives a new task the pattern of restarts of the one whose place it takes."""
+    task.starts, task.failures, task.evictions = earlier.starts, earlier.failures, earlier.evictions
+    task.outcome, task.retry, task.inherited = earlier.outcome, earlier.retry, earlier.inherited
+    task.streak, task.failed_us, task.memory = earlier.streak, earlier.failed_us, earlier.memory
+    task.loop_failures, task.loop_seconds = earlier.loop_failures, earlier.loop_seconds
+    task.last_length_s, task.length_change = earlier.last_length_s, earlier.length_change
+
+
+@inner
 def open_run(journal: Journal, position: int, run: int, start_us: int, now_us: int) -> None:
     """Begins a run, which supersedes one that is still open. `run` is 0 if its start was not seen."""
     record = journal.inputs[position]

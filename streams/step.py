@@ -52,7 +52,7 @@ def step(state: State, records: pa.Table, clock_us: int, model: Model | None, po
             first, inputs = first + len(journal.inputs), inputs[len(journal.inputs) :]
     _pass_time(state, clock_us)
     found = {name: pa.concat_tables(tables[name]) if tables[name] else _EMPTY[name] for name in _TABLES}
-    return Results(derived.added_to(records), **found, alerts=state.alerts.take_changes())
+    return Results(derived.added_to(records), **found, alerts=state.alerts.ledger.take_changes())
 
 
 def riskiest(state: State, count: int) -> pa.Table:

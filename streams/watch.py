@@ -121,6 +121,10 @@ def _watch(
         if moment.kind in (kinds.JOB_START, kinds.JOB_END):
             _note_job(job.watch, moments, index, signals)
             continue
+        if moment.kind == kinds.HEIR:
+            earlier = tasks[inputs[moment.record].replaces].watch
+            task.loop, task.burst = earlier.loop, earlier.burst
+            continue
         _keep_risk(task, moment)
         killer = not moment.quiet and (moment.killer or (moment.failed and moment.failures >= killer_failures))
         moment.killer = killer and not task.killer

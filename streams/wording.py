@@ -1,31 +1,23 @@
 """What an alert says: which job, how many tasks, why, and what to do."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from records.schema import MINUTE_US
 from streams.layout import URGENT_MINUTES
+from streams.ledger import Report
 from streams.troubles import Trouble
 
 LISTED_JOBS = 10
 
 
-@dataclass(frozen=True)
-class Report:
-    severity: Literal["warning", "critical"]
-    tasks: int
-    summary: str
-    evidence: dict[str, Any]
-
-
 def report_job(trouble: Trouble, now_us: int) -> Report:
     facts = {name: value for name, value in trouble.facts.items() if value is not None}
     evidence: dict[str, Any] = facts | {"sample_tasks": list(trouble.named)}
-    who = f"{_count(trouble.tasks, 'task')} of job {trouble.job}"
+    who = f"{counted(trouble.tasks, 'task')} of job {trouble.job}"
     one = trouble.tasks == 1
     if trouble.kind == "crash_loop":
         hours = facts.get("wasted_task_hours")
-        waste = f", wasting {_duration(hours * 60)} of run time" if hours else ""
+        waste = f", wasting {duration(hours * 60)} of run time" if hours else ""
         summary = (
             f"{who} {'is' if one else 'are'} in a crash loop: {facts['failures']:,} failures so far{_cause(facts)}"
             f"{waste}. Restarting is not helping: read the logs of the last failure, then fix or stop the job."
@@ -38,7 +30,7 @@ def report_job(trouble: Trouble, now_us: int) -> Report:
         level = f" is at {facts['memory_share']:.0%} of it and" if "memory_share" in facts else ""
         summary = (
             f"{who} {'is' if one else 'are'} growing towards the memory limit: {'it' if one else 'one'}{level} "
-            f"has about {_duration(max(minutes, 1))} left. Raise the limit, or restart before then and look for a leak."
+            f"has about {duration(max(minutes, 1))} left. Raise the limit, or restart before then and look for a leak."
         )
         return Report("critical" if minutes <= URGENT_MINUTES else "warning", trouble.tasks, summary, evidence)
     summary = (
@@ -53,7 +45,7 @@ def report_owner(owner: str, troubles: list[Trouble], now_us: int) -> Report:
     troubles = sorted(troubles, key=lambda trouble: (-trouble.most_tasks, trouble.job))
     tasks, facts = sum(trouble.most_tasks for trouble in troubles), report_job(troubles[0], now_us).evidence
     summary = (
-        f"{_count(tasks, 'task')} in {_count(len(troubles), 'job')} of {owner} are failing or likely to. "
+        f"{counted(tasks, 'task')} in {counted(len(troubles), 'job')} of {owner} are failing or likely to. "
         f"In job {troubles[0].job}, {_why(facts)}. Look for a cause that the jobs share."
     )
     jobs = {"jobs": len(troubles), "sample_jobs": [trouble.job for trouble in troubles[:LISTED_JOBS]]}
@@ -83,7 +75,7 @@ def _why(facts: dict[str, Any]) -> str:
     if facts.get("memory_share", 0) >= 0.8:
         return f"memory is at {facts['memory_share']:.0%} of the limit"
     if facts["failures"]:
-        return f"it has had {_count(facts['failures'], 'failure')}{_cause(facts)}"
+        return f"it has had {counted(facts['failures'], 'failure')}{_cause(facts)}"
     return "runs like these have mostly failed before"
 
 
@@ -95,11 +87,11 @@ def _cause(facts: dict[str, Any]) -> str:
     return f" (last: {', '.join(filter(None, parts))})" if any(parts) else ""
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _duration(minutes: float) -> str:
+def duration(minutes: float) -> str:
     if minutes < 1:
-        return _count(round(minutes * 60), "second")
-    return _count(round(minutes), "minute") if minutes < 120 else _count(round(minutes / 60), "hour")
+        return counted(round(minutes * 60), "second")
+    return counted(round(minutes), "minute") if minutes < 120 else counted(round(minutes / 60), "hour")

@@ -16,9 +16,7 @@ def intake(
     partitions: options.Partitions = None,
     no_learn: options.NoLearn = False,
     no_predict: options.NoPredict = False,
-    probe_address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
-    ] = None,
+    probe_address: options.ProbeAddress = None,
 ) -> None:
     """Check, order and pass on the JSON records of any producer, until interrupted. A second one stands by."""
     from foreshock import settings

@@ -30,3 +30,5 @@ From = Annotated[
 Until = Annotated[str | None, Option(help="Stop before this time.", metavar="TIME", rich_help_panel=_SELECT)]
 Sample = Annotated[float, Option(help="The share of jobs or machines to keep.", rich_help_panel=_SELECT)]
 SampleBy = Annotated[Literal["job", "machine"], Option(help="What to sample.", rich_help_panel=_SELECT)]
+ProbeAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")]
+Alone = Annotated[bool, Option("--alone", help="Only collect: the rest of Foreshock runs elsewhere.")]

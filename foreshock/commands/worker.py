@@ -4,17 +4,14 @@ import logging
 import os
 import sys
 import time
-from typing import Annotated
 
-import typer
+from foreshock.commands import options
 
 log = logging.getLogger(__name__)
 
 
 def worker(
-    probe_address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
-    ] = None,
+    probe_address: options.ProbeAddress = None,
 ) -> None:
     """Score and store frames from Kafka until interrupted. Start as many as there are partitions."""
     from foreshock import settings

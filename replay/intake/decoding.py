@@ -53,6 +53,7 @@ class _Refusal(msgspec.Struct, gc=False):
 
 _parse = msgspec.json.Decoder(public.PublicRecord).decode
 _parse_address = msgspec.json.Decoder(_Addressed).decode
+_write_sorted = msgspec.json.Encoder(order="sorted").encode
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -148,6 +149,9 @@ def _columns(records: list[Any]) -> pa.Table:
             continue
         if name in ("time", "start"):
             columns[f"{name}_us"] = _microseconds(values)
+        elif name == "labels":
+            written = pa.array([*map(_write_sorted, values)], pa.binary()).cast(pa.string())
+            columns[name] = pc.if_else(pc.equal(written, "null"), None, written)
         elif name in _CODES:
             columns[name] = pc.index_in(pa.array(values, pa.string()), _CODE_NAMES[name]).cast(pa.int8())
         elif name not in RECORD.names or RECORD.field(name).type == pa.string():
@@ -208,6 +212,6 @@ def _faults(records: pa.Table, now_s: float) -> Iterator[tuple[Any, str]]:
             texts = column(records, field.name)
             if not np.frombuffer(texts.buffers()[2], np.uint8).all():
                 yield pc.match_substring(texts, "\0"), f"its {field.name} holds a NUL character"
-            if field.name != "reason":
+            if field.name not in ("reason", "labels"):
                 too_long = pc.greater(pc.binary_length(texts), MAX_ID_BYTES)
                 yield too_long, f"its {field.name} is over {MAX_ID_BYTES} bytes"

@@ -20,7 +20,13 @@ def _events(kind: Kind) -> Select:
         "after_trace", f"e.time = {AFTER_TRACE}", "True if it happened after the trace; time is then 9999-12-31."
     )
     own = [column for name in EVENT_FIELDS for column in fields("e" if name in FIELDS[kind] else None, [name])]
-    return Select([cluster("e"), scope, *own, after], f"{RECORD_TABLES[kind].name} e")
+    return Select([cluster("e"), scope, *_inserted(own, "deleted", [after])], f"{RECORD_TABLES[kind].name} e")
+
+
+def _inserted(columns: list[Column], after: str, others: list[Column]) -> list[Column]:
+    """Keeps `others` in their place when records gain fields: a view gains columns only at its end."""
+    place = [column.name for column in columns].index(after) + 1
+    return [*columns[:place], *others, *columns[place:]]
 
 
 EVENTS = View("events", "One row per event, as it was read.", [_events(kind) for kind in EVENT_KINDS])
@@ -28,7 +34,12 @@ EVENTS = View("events", "One row per event, as it was read.", [_events(kind) for
 USAGE = View(
     "usage",
     "One row per usage window, as it was read.",
-    [Select([cluster("u"), *fields("u", [*USAGE_FIELDS, *MEMORY_FIELDS])], "usage u")],
+    [
+        Select(
+            [cluster("u"), *_inserted(fields("u", USAGE_FIELDS), "cpu_tail_distribution", fields("u", MEMORY_FIELDS))],
+            "usage u",
+        )
+    ],
 )
 
 EVENT_USAGE = View(

@@ -1,6 +1,7 @@
 """A partition's state as bytes, cut into chunks that fit in Kafka messages.
 
-Version 1 is one zstd stream of `.npy` arrays. The first holds a JSON index of the others.
+It is one zstd stream of `.npy` arrays, the first of which holds a JSON index of the others. Version 1 has no arrays for
+the machines and the detectors, which then start afresh.
 """
 
 import json
@@ -12,11 +13,11 @@ from numpy.lib.format import read_array, write_array
 
 from records.errors import ForeshockError
 from streams.aggregates import Memory
+from streams.detectors import Detectors
 from streams.state import State
 
-VERSION = 1
+VERSION = 2
 CHUNK_BYTES = 512 << 10
-_MEMORY = "aggregates."
 
 
 @dataclass
@@ -27,14 +28,19 @@ class ClusterState:
     clock_us: int = 0
     state: State = field(default_factory=State)
     memory: Memory = field(default_factory=Memory)
+    detectors: Detectors = field(default_factory=Detectors.fresh)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return self.state.arrays() | {_MEMORY + name: array for name, array in self.memory.arrays().items()}
+        parts = {"": self.state.arrays(), "aggregates.": self.memory.arrays(), "detectors.": self.detectors.arrays()}
+        return {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
 
     @classmethod
     def from_arrays(cls, through: int, clock_us: int, arrays: dict[str, np.ndarray]) -> "ClusterState":
-        own = {name.removeprefix(_MEMORY): array for name, array in arrays.items() if name.startswith(_MEMORY)}
-        return cls(through, clock_us, State.from_arrays(arrays), Memory.from_arrays(own))
+        def part(prefix: str) -> dict[str, np.ndarray]:
+            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+        memory, detectors = Memory.from_arrays(part("aggregates.")), Detectors.from_arrays(part("detectors."))
+        return cls(through, clock_us, State.from_arrays(arrays), memory, detectors)
 
 
 def dump(clusters: dict[int, ClusterState]) -> list[memoryview]:

@@ -22,6 +22,7 @@ from storage.rows import Batch, rows_of
 from storage.views.outcomes import RISKIEST_COUNT
 from storage.writer import Writer
 from streams import aggregates
+from streams.detectors import Sight
 from streams.step import riskiest, step
 from streams.worker import metrics, outgoing
 from streams.worker.catalog import Catalog
@@ -113,10 +114,12 @@ class Processor:
         if cluster.id not in self.clusters:
             self.clusters[cluster.id] = ClusterState()
         held = self.clusters[cluster.id]
-        records = concat([_admit(frame, held) for frame in run]).combine_chunks()
+        admitted = zip(*[_admit(frame, held) for frame in run], strict=True)
+        records, by_machine = (concat([*parts]).combine_chunks() for parts in admitted)
         self.work_since_checkpoint += records.num_rows
         with _stepping:
             results = step(held.state, records, held.clock_us, model, header.policy)
+            results.alerts.extend(held.detectors.observe(Sight(records, by_machine, held.clock_us, header.policy)))
             facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
         if rebuilding:
             return Batch(None)
@@ -156,9 +159,9 @@ def _decode(message: Message) -> Frame | BrokenFrame:
         return error
 
 
-def _admit(frame: Frame, held: ClusterState) -> pa.Table:
-    """Returns the records that are new: a producer that was restarted sends some again."""
-    fresh = frame.records[frame.records["seq"].to_numpy().searchsorted(held.through) :]
+def _admit(frame: Frame, held: ClusterState) -> list[pa.Table]:
+    """Returns the records that are new, by family and by machine: a producer that was restarted sends some again."""
+    fresh = [sent[sent["seq"].to_numpy().searchsorted(held.through) :] for sent in (frame.records, frame.by_machine)]
     held.through = max(held.through, frame.header.through)
     held.clock_us = max(held.clock_us, frame.header.clock_us)
     return fresh

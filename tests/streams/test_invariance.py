@@ -135,7 +135,7 @@ def test_records_out_of_order_are_all_scored_and_leave_no_state_behind(seed):
     assert found.filter(pc.field("type").is_null() | (pc.field("type") == 3))["risk"].null_count == 0
     step(state, records[:0], int(time_us.max()) + 31 * DAY_US, None, POLICY)
     assert [len(pool) for pool in (state.tasks, state.series, state.jobs, state.groups)] == [0, 0, 0, 0]
-    assert (state.heap.size, state.event_count, state.alerts.troubles, state.alerts.open) == (0, 1, {}, {})
+    assert (state.heap.size, state.event_count, state.alerts.troubles, state.alerts.ledger.open) == (0, 1, {}, {})
 
 
 def test_state_stays_flat_under_churn():

@@ -1,0 +1,47 @@
+"""The second, narrow stream: what the machines step needs of each record, and the partition that it belongs to."""
+
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from records.codes import ENDS, FAILURES, EventType, Kind
+from records.schema import column
+
+NARROW = (
+    *("kind", "time_us", "seq", "family", "before_trace", "late", "type", "job", "task", "machine", "reason"),
+    *("tier", "scheduling_class", "alloc_set", "cpu_request", "memory_request"),
+    *("start_us", "cut_short", "cpu_avg", "cpu_peak", "memory_avg", "cpi", "mai"),
+    *("platform", "cpu_capacity", "memory_capacity"),
+)
+_TENANCY = pa.array([EventType.SCHEDULE, *ENDS], pa.int8())
+
+
+def on_machines(records: pa.Table) -> pa.Table:
+    """Returns the narrow stream of a whole cluster: usage, starts and ends that name a machine, and machine events."""
+    kind = records["kind"].to_numpy()
+    moves = pc.is_in(column(records, "type"), _TENANCY).to_numpy(zero_copy_only=False)
+    placed = column(records, "machine").is_valid().to_numpy(zero_copy_only=False)
+    wanted = placed & (kind != Kind.ATTRIBUTE) & ((kind != Kind.TASK) | moves)
+    return records.select([name for name in NARROW if name in records.column_names]).filter(wanted)
+
+
+def by_machine(records: pa.Table, partitions: int) -> list[pa.Table]:
+    """Returns the narrow stream of each partition, which holds all records of its own machines.
+
+    A machine is judged against the rest of the cluster, so failures and machine events also go to every other
+    partition, marked `elsewhere`.
+    """
+    narrow = on_machines(records)
+    machines = column(narrow, "machine").cast(pa.binary()).dictionary_encode()
+    digests = np.fromiter(map(crc32, machines.dictionary.to_pylist()), np.int64)
+    homes = (digests % partitions)[machines.indices.to_numpy()]
+    failed = pc.is_in(column(narrow, "type"), pa.array(FAILURES, pa.int8())).to_numpy(zero_copy_only=False)
+    for_all = failed | (narrow["kind"].to_numpy() == Kind.MACHINE)
+    shares = []
+    for partition in range(partitions):
+        rows = np.flatnonzero((homes == partition) | for_all)
+        foreign = homes[rows] != partition
+        shares.append(narrow.take(rows).append_column("elsewhere", pa.array(foreign, mask=~foreign)))
+    return shares
