@@ -6,10 +6,13 @@ import numpy as np
 
 from records.results import AlertChange
 from streams.detectors.contract import Detector, Sight
+from streams.detectors.machine_failures import MachineFailures
 
 __all__ = ["DETECTORS", "Detectors", "Sight"]
 
-DETECTORS: dict[str, type[Detector]] = {}
+DETECTORS: dict[str, type[Detector]] = {
+    "machine_failures": MachineFailures,
+}
 
 
 @dataclass(frozen=True)
