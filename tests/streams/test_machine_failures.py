@@ -23,7 +23,7 @@ def cluster():
 
 
 def fail(story, owner, machine):
-    return story.about(job=f"{owner}-job", owner=owner, machine=machine).start().wait(20).fail(reason="Error")
+    return story.about(job=f"{owner}-job", owner=owner, machine=machine).start().wait(1).fail(reason="Error")
 
 
 def alerts(story, policy=None):
@@ -50,9 +50,9 @@ def test_one_owner_failing_often_is_no_sign_of_a_bad_machine():
 @pytest.mark.parametrize("storms", [1, 4])
 def test_a_storm_sets_it_off_nowhere_and_hides_no_bad_machine(storms):
     story = cluster()
-    for number in range(MACHINES):
-        for owner in range(storms):
-            fail(story, f"storm{owner}", f"m{number}").wait(-19)
+    everywhere = [(owner, number) for owner in range(storms) for number in range(MACHINES)] * 2
+    for owner, number in random.Random(0).sample(everywhere, len(everywhere)):
+        fail(story, f"storm{owner}", f"m{number}")
     assert alerts(story.wait(minutes=2)) == []
     for owner in "abc":
         fail(story, owner, "m7")
@@ -62,7 +62,7 @@ def test_a_storm_sets_it_off_nowhere_and_hides_no_bad_machine(storms):
 def test_failures_that_are_as_common_elsewhere_raise_nothing():
     story, chance = cluster(), random.Random(0)
     for owner in range(400):
-        fail(story, f"user{owner}", f"m{chance.randrange(MACHINES)}").wait(-15)
+        fail(story, f"user{owner}", f"m{chance.randrange(MACHINES)}").wait(4)
     assert alerts(story.wait(minutes=5)) == []
 
 
@@ -71,7 +71,7 @@ def test_frames_partitions_and_checkpoints_change_nothing(seed):
     story, chance = cluster(), random.Random(seed)
     for _ in range(300):
         machine = f"m{chance.choice([chance.randrange(MACHINES)] * 3 + [chance.randrange(3)])}"
-        fail(story, f"user{chance.randrange(60)}", machine).wait(chance.choice([0, 0, 0, 20, 40, 400]))
+        fail(story, f"user{chance.randrange(60)}", machine).wait(chance.choice([0, 9, 29, 59, 59, 400]))
         if chance.random() < 0.2:
             story.rows.append(story.rows[0] | {"time_us": story.now_us, "machine": machine, "type": EventType.REMOVE})
     expected, records = alerts(story), Router().route(story.table())
