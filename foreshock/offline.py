@@ -19,7 +19,7 @@ from records.policy import Policy
 from records.results import EXAMPLES, LABELS, Results
 from records.schema import moves_clock
 from replay.routing import Router
-from replay.trace import Selection, open_trace, parse_time, read
+from replay.trace import NOTHING_STATED, Selection, Stated, open_trace, parse_time, read
 from streams.detectors import Detectors, Sight
 from streams.state import State
 from streams.step import step
@@ -93,9 +93,9 @@ class Replay:
                 examples.add(results)
             yield results
 
-    def run_trace(self, path: Path, until: str | None = None) -> Iterator[Results]:
+    def run_trace(self, path: Path, until: str | None = None, stated: Stated = NOTHING_STATED) -> Iterator[Results]:
         """Like `run`, for a trace's files. `until` is spelled as on the command line."""
-        trace = open_trace(path)
+        trace = open_trace(path, stated=stated)
         with read(trace, Selection(until_us=parse_time(until, trace) if until else None)) as ordered:
             yield from self.run(ordered.batches(), ordered.first_us)
 
@@ -111,7 +111,11 @@ class Replay:
 
 
 def train(
-    traces: Sequence[Path], until: Sequence[str | None] = (), label: str = "trained", start: Model | None = None
+    traces: Sequence[Path],
+    until: Sequence[str | None] = (),
+    label: str = "trained",
+    start: Model | None = None,
+    stated: Stated = NOTHING_STATED,
 ) -> Model:
     """Returns a model learned from the traces, each up to its entry in `until`. The same traces give the same model.
 
@@ -119,7 +123,7 @@ def train(
     as it is there. Raises ForeshockError if that is so of every part.
     """
     start = start or Model.starter()
-    examples = _gather(traces, until, Model(forecaster=start.forecaster))
+    examples = _gather(traces, until, Model(forecaster=start.forecaster), stated)
     now_us = examples["now_us"].to_numpy()
     parts = {
         "runs": RiskModel().fit(run_outcomes(examples, now_us)),
@@ -133,12 +137,12 @@ def train(
     return replace(start, label=label, **learned)  # type: ignore[arg-type]
 
 
-def _gather(traces: Sequence[Path], until: Sequence[str | None], model: Model) -> pa.Table:
+def _gather(traces: Sequence[Path], until: Sequence[str | None], model: Model, stated: Stated) -> pa.Table:
     """Returns the labelled examples of all traces, with the end of their trace as `now_us`."""
     tables: list[pa.Table] = []
     for path, cut_off in zip(traces, until or [None] * len(traces), strict=True):
         replay, examples = Replay(model), Examples(TRAINING_LIMITS)
-        for results in replay.run_trace(path, cut_off):
+        for results in replay.run_trace(path, cut_off, stated):
             examples.add(results)
         table = examples.labelled()
         # Where traces overlap, the later one tells the story of what they share.

@@ -8,6 +8,7 @@ from typing import Any
 
 from records.errors import ForeshockError
 from records.schema import MINUTE_US, to_datetime
+from replay.formats import FORMATS
 from replay.trace import Ordered, Selection, Trace
 from storage.clusters import Cluster
 from storage.replays import Entry
@@ -36,7 +37,8 @@ class Remainder:
     def plan(self) -> dict[str, Any]:
         """Equal plans give the same records in the same order."""
         files = [[file.fingerprint, file.table, _stem(file.name)] for file in self.trace.files]
-        return {"version": 1, "files": files, "selection": asdict(self.selection)}
+        start = {"zero_us": self.trace.zero_us} if FORMATS[self.trace.format].assumed_start else {}
+        return {"version": 1, "files": files, "selection": asdict(self.selection), **start}
 
     @property
     def clock_us(self) -> int:
@@ -60,6 +62,11 @@ def remainder(
     """Returns what is still to be sent, given that `stored` records are stored, or None if that is nothing."""
     if cluster.source != trace.format:
         raise Conflict(cluster, f"they are {trace.format}, and it is {cluster.source}")
+    if cluster.timezone != trace.timezone:
+        raise Conflict(cluster, f"it was replayed with --timezone {cluster.timezone}, not {trace.timezone}")
+    if ledger and (zero_us := ledger[0].plan.get("zero_us", trace.zero_us)) != trace.zero_us:
+        starts = [to_datetime(time_us).isoformat() for time_us in (zero_us, trace.zero_us)]
+        raise Conflict(cluster, f"it was replayed with --trace-start {starts[0]}, not {starts[1]}")
     if ledger and stored < ledger[-1].end_seq:
         again = _after(cluster, ledger[:-1], trace, selection)
         if again and again.plan == ledger[-1].plan:
@@ -99,6 +106,9 @@ def _after(cluster: Cluster, earlier: list[Entry], trace: Trace, selection: Sele
             raise Conflict(cluster, f"it holds {file.name} up to {to_datetime(int(held[1]))}, so --from leaves a hole")
         elif held[1] < end:
             files.append(replace(file, resume_us=int(held[1])))
+    partly_held = 0 < len(files) < len(trace.files) or len({file.resume_us for file in files}) > 1
+    if partly_held and FORMATS[trace.format].combine:
+        raise Conflict(cluster, f"it holds some of them, and the files of {trace.format} are read as one whole")
     return Remainder(replace(trace, files=tuple(files)), selection, earlier) if files else None
 
 

@@ -30,8 +30,8 @@ def find_readings(path: Path, formats: Sequence[Format]) -> tuple[dict[Path, Rea
             else:
                 others.append(file)
     chosen = _agree(path, candidates) if candidates else {}
-    readings = {file: reading for file, reading in chosen.items() if reading.table.makes}
-    unread = sorted({reading.table.name for reading in chosen.values() if not reading.table.makes})
+    readings = {file: reading for file, reading in chosen.items() if reading.table.used}
+    unread = sorted({reading.table.name for reading in chosen.values() if not reading.table.used})
     notes = [f"Passed over the table {table}, which Foreshock does not use." for table in unread]
     if not readings:
         raise ForeshockError(" ".join([f"{path} holds no trace data.", *notes]))

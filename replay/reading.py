@@ -31,6 +31,8 @@ class Block:
     records: dict[Kind, pa.Table]
     used_rows: int
     bad: pa.Table | None
+    staged: pa.Table | None
+    """The usable rows themselves, if the table is staged."""
 
 
 @dataclass
@@ -78,7 +80,12 @@ class Reading:
             values = {field: column.filter(reasons.is_null()) for field, column in values.items()}
             used_rows -= len(at)
         records = {kind: _records(kind, make(values)) for kind, make in self.table.makes.items()}
-        return Block(records, used_rows, pa.concat_tables(bad).sort_by("position") if bad else None)
+        staged = pa.table(values) if self.table.staged else None
+        return Block(records, used_rows, pa.concat_tables(bad).sort_by("position") if bad else None, staged)
+
+
+def parsed_schema(table: Table) -> pa.Schema:
+    return pa.schema((column.field, _parse(column, pa.nulls(0, pa.string()), []).type) for column in table.columns)
 
 
 def as_rejects(bad: pa.Table, source: str) -> pa.Table:

@@ -57,11 +57,15 @@ def _suggested(path: Path, tables: list[tuple[Format, Table]]) -> list[tuple[For
     known = [table for source in FORMATS.values() for table in source.tables]
     named = [table for table in known if _plain(table.name) in _plain(path.name)]
     named = named or [table for table in known if _plain(table.name) == _plain(path.parent.name)]
-    kinds = [set(table.makes) for table in named]
-    if not any(set(table.makes) in kinds for _, table in tables):
+    contents = [_content(table) for table in named]
+    if not any(_content(table) in contents for _, table in tables):
         return tables
     # A join of tables may be named after any of them.
-    return [(source, table) for source, table in tables if set(table.makes) in kinds or len(table.makes) > 1]
+    return [(source, table) for source, table in tables if _content(table) in contents or len(table.makes) > 1]
+
+
+def _content(table: Table) -> object:
+    return set(table.makes) or table.name
 
 
 def _by_name(sheet: Sheet, table: Table) -> dict[str, list[Place]]:

@@ -4,10 +4,10 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
@@ -22,11 +22,13 @@ from replay.discovery import find_readings
 from replay.files.opening import naming
 from replay.files.rows import UnreadableError
 from replay.formats import FORMATS
+from replay.formats.clock import Clock, Stated, unix_us
+from replay.formats.staging import Stage
 from replay.ordering import Ordered, order
-from replay.reading import Reading, Tally, as_rejects
+from replay.reading import Reading, Tally, as_rejects, parsed_schema
 from replay.selection import Selection
 
-__all__ = ["Ordered", "Selection", "Trace", "TraceFile", "open_trace", "parse_time", "read"]
+__all__ = ["Ordered", "Selection", "Stated", "Trace", "TraceFile", "open_trace", "parse_time", "read"]
 
 _FINGERPRINT_PIECES = 16
 _PIECE_BYTES = 256 << 10
@@ -34,6 +36,7 @@ _LEAST_USABLE_SHARE = 0.1
 _ENOUGH_ROWS_TO_JUDGE = 100_000
 _UNITS_US = {"s": SECOND_US, "m": MINUTE_US, "h": HOUR_US, "d": DAY_US, "w": 7 * DAY_US}
 _EVERYTHING = Selection()
+NOTHING_STATED = Stated()
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Trace:
     timezone: str
 
 
-def open_trace(path: Path, format: str | None = None) -> Trace:
+def open_trace(path: Path, format: str | None = None, stated: Stated = NOTHING_STATED) -> Trace:
     """Finds and recognises the files of a trace, from their first rows alone. Raises ForeshockError."""
     if format is not None and format not in FORMATS:
         raise ForeshockError(f"there is no format {format}: choose from {', '.join(FORMATS)}")
@@ -80,7 +83,13 @@ def open_trace(path: Path, format: str | None = None) -> Trace:
     )
     _refuse_copies(files)
     source = files[0].reading.format
-    return Trace(source.name, files, (*source.notes, *notes), source.zero_us, source.timezone)
+    clock = source.clock(stated)
+    if source.assumed_start and stated.start is None:
+        notes.append(
+            f"The files do not say when they begin: taking {source.assumed_start:%Y-%m-%d %H:%M} in {clock.timezone}. "
+            "--trace-start and --timezone change that."
+        )
+    return Trace(source.name, files, (*source.notes, *notes), clock.zero_us, clock.timezone)
 
 
 def _refuse_copies(files: tuple[TraceFile, ...]) -> None:
@@ -105,21 +114,39 @@ def read(
     Works in a temporary folder under `scratch`, which is deleted on leaving. Rejects are kept whatever the selection.
     """
     source = FORMATS[trace.format]
-    tables = (table for file in trace.files for table in _tables(file, selection))
     if scratch:
         scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="foreshock-", dir=scratch) as folder:
         try:
-            ordered = order(tables, Path(folder), batch_rows, source.in_order, source.repeats)
+            with closing(_records(trace, selection, Path(folder))) as tables:
+                ordered = order(tables, Path(folder), batch_rows, source.in_order, source.repeats)
         except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise ForeshockError(f"could not sort the trace in {Path(folder).parent}: {error}") from error
         yield ordered
 
 
-def _tables(file: TraceFile, selection: Selection) -> Iterator[tuple[Kind, pa.Table]]:
-    tally = Tally()
-    if file.resume_us is not None:
-        selection = replace(selection, from_us=file.resume_us)
+def _records(trace: Trace, selection: Selection, folder: Path) -> Generator[tuple[Kind, pa.Table]]:
+    source = FORMATS[trace.format]
+    if source.combine is None:
+        for file in trace.files:
+            yield from _tables(file, selection, None)
+        return
+    schemas = {table.name: parsed_schema(table) for table in source.tables if table.staged}
+    with closing(Stage(folder / "stage", schemas)) as stage:
+        for file in trace.files:
+            yield from _tables(file, selection, stage)
+        stage.open()
+        selection = _resumed(selection, trace.files[0])  # Files that are combined are resumed together.
+        for kind, query in source.combine(stage, Clock(trace.zero_us, trace.timezone)):
+            yield from ((kind, selection.apply(records)) for records in stage.records(kind, query))
+
+
+def _resumed(selection: Selection, file: TraceFile) -> Selection:
+    return selection if file.resume_us is None else replace(selection, from_us=file.resume_us)
+
+
+def _tables(file: TraceFile, selection: Selection, stage: Stage | None) -> Iterator[tuple[Kind, pa.Table]]:
+    tally, selection = Tally(), _resumed(selection, file)
     with naming(file.path):
         for block in file.reading.blocks():
             tally.add(block)
@@ -127,6 +154,8 @@ def _tables(file: TraceFile, selection: Selection) -> Iterator[tuple[Kind, pa.Ta
                 break
             if block.bad and file.resume_us is None:
                 yield Kind.REJECT, as_rejects(block.bad, file.name)
+            if stage and block.staged:
+                stage.add(file.table, block.staged)
             for kind, records in block.records.items():
                 yield kind, selection.apply(records)
         rows = tally.used + tally.bad
@@ -156,4 +185,4 @@ def parse_time(text: str, trace: Trace) -> int:
         raise ForeshockError(
             f"{text!r} is not a time: give trace seconds (50712), a duration (90m) or a date-time (2011-05-02T08:00Z)"
         ) from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+    return unix_us(moment.replace(tzinfo=moment.tzinfo or UTC))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from foreshock.commands.options import ModelFile, NoLearn
+from foreshock.commands.options import ModelFile, NoLearn, Timezone, TraceStart
 from records.errors import ForeshockError
 
 
@@ -27,6 +27,8 @@ def evaluate(
     protocol: Annotated[
         Literal["honest", "paper"], typer.Option(help="paper: the KNN paper's own recipe, with its random split.")
     ] = "honest",
+    trace_start: TraceStart = None,
+    timezone: Timezone = None,
 ) -> None:
     """Measure the predictions on a trace, beside plain rules. Needs no Kafka or database."""
     if out and (out.is_dir() or not out.parent.is_dir()):
@@ -39,11 +41,19 @@ def evaluate(
     from foreshock.export_files import staged
     from foreshock.terminal import errors, printable
     from models.file import Model
+    from replay.trace import Stated
 
     model, policy = Model.load(model_file) if model_file else Model.starter(), settings.load().alerts
     with errors.status("Replaying the trace"):
         found = evaluation.evaluate(
-            trace, model, policy, learn=not no_learn, after=after, until=until, protocol=protocol
+            trace,
+            model,
+            policy,
+            learn=not no_learn,
+            after=after,
+            until=until,
+            protocol=protocol,
+            stated=Stated(trace_start, timezone),
         )
     typer.echo(output.as_json(found) if json else printable(output.as_text(found)))
     if out:

@@ -1,7 +1,11 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -30,5 +34,45 @@ From = Annotated[
 Until = Annotated[str | None, Option(help="Stop before this time.", metavar="TIME", rich_help_panel=_SELECT)]
 Sample = Annotated[float, Option(help="The share of jobs or machines to keep.", rich_help_panel=_SELECT)]
 SampleBy = Annotated[Literal["job", "machine"], Option(help="What to sample.", rich_help_panel=_SELECT)]
+TraceStart = Annotated[
+    str | None,
+    Option(metavar="DATE-TIME", help="The local time of an Alibaba trace's time 0, which its files do not state."),
+]
+Timezone = Annotated[
+    str | None, Option(metavar="ZONE", help="The cluster's time zone, such as Europe/Oslo. By default, the format's.")
+]
 ProbeAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")]
 Alone = Annotated[bool, Option("--alone", help="Only collect: the rest of Foreshock runs elsewhere.")]
+
+
+@dataclass(frozen=True)
+class Replaying:
+    """The options of `run` and `replay`."""
+
+    cluster: Cluster = None
+    speed: Speed = None
+    model: ModelFile = None
+    partitions: Partitions = None
+    no_learn: NoLearn = False
+    no_predict: NoPredict = False
+    trace_start: TraceStart = None
+    timezone: Timezone = None
+    trace_format: Format = None
+    start: From = None
+    until: Until = None
+    sample: Sample = 1.0
+    sample_by: SampleBy = "job"
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of the command's first parameter, which is a dataclass, as options of their own."""
+    group, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(group.annotation).parameters
+
+    @wraps(command)
+    def gathering(**given: Any) -> None:
+        command(group.annotation(**{name: given.pop(name) for name in shared}), **given)
+
+    gathering.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in (*own, *shared.values())}
+    return gathering

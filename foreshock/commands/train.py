@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from foreshock.commands.options import Timezone, TraceStart
 from records.errors import ForeshockError
 
 
@@ -20,6 +21,8 @@ def train(
         ),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Take nothing from the starter model.")] = False,
+    trace_start: TraceStart = None,
+    timezone: Timezone = None,
 ) -> None:
     """Make a model file from traces, for `foreshock run --model`."""
     cut_offs = [None if time.lower() == "end" else time for time in until or ["end"]]
@@ -32,9 +35,12 @@ def train(
 
     from foreshock import offline
     from models.file import Model
+    from replay.trace import Stated
 
     start = Model() if fresh else Model.starter()
-    model = offline.train(traces, cut_offs * (len(traces) // len(cut_offs)), out.stem, start)
+    model = offline.train(
+        traces, cut_offs * (len(traces) // len(cut_offs)), out.stem, start, Stated(trace_start, timezone)
+    )
     model.save(out)
     typer.echo(f"Wrote {model.name} to {out} ({out.stat().st_size / 1e6:.1f} MB).")
     for part, title in (("runs", "risk of runs"), ("jobs", "risk of jobs"), ("forecaster", "usage forecast")):

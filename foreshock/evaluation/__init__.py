@@ -11,7 +11,7 @@ from models.file import Model
 from records.errors import ForeshockError
 from records.policy import Policy
 from records.schema import SECOND_US
-from replay.trace import Trace, open_trace, parse_time
+from replay.trace import NOTHING_STATED, Stated, Trace, open_trace, parse_time
 
 PROTOCOLS = {
     "honest": (
@@ -59,9 +59,10 @@ def evaluate(
     after: str | None = None,
     until: str | None = None,
     protocol: Literal["honest", "paper"] = "honest",
+    stated: Stated = NOTHING_STATED,
 ) -> Evaluation:
     """Replays the trace up to `until`, and scores what begins from `after`. Raises ForeshockError."""
-    trace = open_trace(path)
+    trace = open_trace(path, stated=stated)
     after_us, until_us = (parse_time(text, trace) if text else None for text in (after, until))
     if after_us and until_us and after_us >= until_us:
         raise ForeshockError(f"--after {after} must be earlier than --until {until}.")

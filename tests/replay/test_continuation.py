@@ -8,7 +8,7 @@ from replay.continuation import Conflict, remainder
 from replay.trace import Selection, open_trace, read
 from storage.clusters import Cluster
 
-CLUSTER = Cluster("cell", 1, "google-2011", "UTC", 1, None, None)
+CLUSTER = Cluster("cell", 1, "google-2011", "America/New_York", 1, None, None)
 ZERO_US = 1_304_290_200_000_000
 EVERYTHING = Selection()
 
