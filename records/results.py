@@ -72,6 +72,44 @@ LABELS = pa.schema(
 )
 """How the subjects of examples turned out. A subject is listed at most once."""
 
+MACHINE_WINDOW = pa.schema(
+    [
+        RECORD.field("machine"),
+        described("time_us", pa.int64(), "The end of the 5-minute window."),
+        described("tasks", pa.int32(), "How many tasks ran on the machine during the window."),
+        described("online_tasks", pa.int32(), "How many of them are online."),
+        described("measured_tasks", pa.int32(), "How many of them reported usage. The sums cover only these."),
+        described("online_cpu", pa.float32(), "CPU that online tasks used, averaged over the window."),
+        described("offline_cpu", pa.float32(), "CPU that offline tasks used, averaged over the window."),
+        described("online_memory", pa.float32(), "Memory that online tasks used, averaged over the window."),
+        described("offline_memory", pa.float32(), "Memory that offline tasks used, averaged over the window."),
+        described("cpu_capacity", pa.float32(), "The machine's CPU."),
+        described("memory_capacity", pa.float32(), "The machine's memory."),
+        RECORD.field("platform"),
+        described("judged_tasks", pa.int32(), "How many tasks had both a CPI and a norm to hold it against."),
+        described("victims", pa.int32(), "How many of those had a CPI well above their norm."),
+        described("slowdown", pa.float32(), "The geometric mean of CPI over norm, among the judged tasks."),
+    ]
+)
+TENANT = pa.schema(
+    [
+        *(RECORD.field(name) for name in ("job", "task")),
+        described("online", pa.bool_(), "True if its scheduling class is 2 or more, or its tier production or above."),
+        described("share", pa.float32(), "The part of the window for which it ran, from 0 to 1."),
+        described("cpu", pa.float32(), "Its average CPU while it ran; null if it reported no usage."),
+        described("memory", pa.float32(), "Its average memory while it ran."),
+        described("cpi", pa.float32(), "Its cycles per instruction, leaving out readings below 0.1 or above 50."),
+        described("mai", pa.float32(), "Its memory accesses per instruction."),
+        described("cpi_norm", pa.float32(), "Its job's usual CPI on this platform, or else its own on this machine."),
+        described("cpi_threshold", pa.float32(), "The CPI above which it counts as interfered with."),
+        described("last_cpi", pa.float32(), "Its latest CPI before this window."),
+        described("predicted_cpi", pa.float32(), "The CPI that was predicted, knowing no CPI of this window."),
+        described("interference_score", pa.float32(), "From 0 to 1, knowing no CPI. From 0.5 it says interfered with."),
+    ]
+)
+MACHINE_WINDOWS = pa.schema([*MACHINE_WINDOW, *((f"tenant_{each.name}", pa.list_(each.type)) for each in TENANT)])
+"""Who ran on a machine in a window. The lists have an element for each task, and NaN for what is unknown."""
+
 
 SubjectType = Literal["job", "owner", "machine", "cluster"]
 
@@ -106,3 +144,4 @@ class Results:
     examples: pa.Table = field(default_factory=EXAMPLES.empty_table)
     labels: pa.Table = field(default_factory=LABELS.empty_table)
     alerts: list[AlertChange] = field(default_factory=list)
+    machine_windows: pa.Table = field(default_factory=MACHINE_WINDOWS.empty_table)

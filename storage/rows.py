@@ -44,6 +44,11 @@ def rows_of(results: Results, cluster: str, model_id: int | None) -> dict[sa.Tab
         tables.labels: results.labels,
     }
     rows = {table: shaped(table, source, cluster=cluster) for table, source in sources.items() if source.num_rows}
+    if results.machine_windows.num_rows:
+        scored = {} if model_id is None else {"model_id": model_id}
+        rows[tables.machine_windows] = shaped(
+            tables.machine_windows, results.machine_windows, cluster=cluster, **scored
+        )
     for kind in pc.unique(records["kind"]).to_pylist():
         table = by_kind[kind]
         rows[table] = shaped(table, records, cluster=cluster).filter(pc.equal(records["kind"], kind))

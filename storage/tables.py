@@ -29,6 +29,8 @@ SQL_TYPES: dict[pa.DataType, sa.types.TypeEngine] = {
     pa.string(): TEXT,
     pa.binary(): LargeBinary(),
     pa.list_(pa.float32()): ARRAY(REAL),
+    pa.list_(pa.bool_()): ARRAY(Boolean),
+    pa.list_(pa.string()): ARRAY(TEXT),
 }
 
 
@@ -87,6 +89,10 @@ rescores = _bulk("rescores", *_columns(results.RESCORES), _model(), index=_HISTO
 job_events = _bulk("job_events", *_records(Kind.JOB, results.RISK), _model(), index=("job", "time"))
 machine_events = _bulk("machine_events", *_records(Kind.MACHINE), index=("machine", "time"))
 machine_attributes = _bulk("machine_attributes", *_records(Kind.ATTRIBUTE), index=("machine", "time"))
+machine_windows = _bulk(
+    "machine_windows", *_columns(results.MACHINE_WINDOWS), _model(), index=("machine", "time"), by_day=True
+)
+machine_usage = _bulk("machine_usage", *_records(Kind.MACHINE_USAGE), index=("machine", "time"), by_day=True)
 killers = _bulk("killers", *_columns(results.KILLERS), index=_HISTORY)
 examples = _bulk("examples", *_columns(results.EXAMPLES), index=("head", "time"))
 labels = _bulk("labels", *_columns(results.LABELS), index=("subject",))
@@ -97,6 +103,7 @@ RECORD_TABLES = {
     Kind.JOB: job_events,
     Kind.MACHINE: machine_events,
     Kind.ATTRIBUTE: machine_attributes,
+    Kind.MACHINE_USAGE: machine_usage,
 }
 
 rejects = sa.Table(

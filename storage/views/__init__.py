@@ -8,6 +8,7 @@ from psycopg import sql
 from records.errors import ForeshockError
 from storage.tables import SCHEMA, installed_views
 from storage.views import (
+    colocation,
     durations,
     failures,
     inputs,
@@ -26,6 +27,7 @@ from storage.views.definition import View
 VIEWS = [*outcomes.VIEWS, *quality.VIEWS, *inputs.VIEWS, *operations.VIEWS]
 VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS]
 VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS]
+VIEWS += colocation.VIEWS
 
 
 def install(connection: sa.Connection) -> None:
