@@ -10,6 +10,7 @@ import typer
 
 from foreshock.commands import (
     alerts,
+    console,
     db,
     evaluate,
     export,
@@ -35,6 +36,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 COMMANDS = [
     run.run,
     up.up,
+    console.console,
     replay.replay,
     worker.worker,
     intake.intake,

@@ -45,6 +45,17 @@ class Settings(BaseSettings):
     probe_address: str = Field(
         "127.0.0.1:0", description="Where a process serves metrics and health. Port 0 is any free one."
     )
+    console_address: str = Field(
+        "127.0.0.1:8750", description="Where the console listens. If the default is taken, the next free port is used."
+    )
+    console_token: SecretStr | None = Field(
+        None, description="What users sign in to the console with. Any address but loopback needs one."
+    )
+    console_url: str | None = Field(
+        None,
+        pattern=r"^https?://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:[0-9]{1,5})?(/[A-Za-z0-9._~/-]*)?$",
+        description="The address at which users reach the console, for links in alerts and for its Host check.",
+    )
     alerts: Policy = Field(Policy(), description="Thresholds and mutes.")
 
     @classmethod

@@ -7,6 +7,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from foreshock import settings
+from foreshock.companions import companions, missing, start_companions
 from foreshock.crew import Crew
 from foreshock.deployment import deploy
 from foreshock.terminal import start_logging
@@ -15,13 +16,10 @@ from records.probes import serve_probes
 from replay.collectors.outlet import Outlet
 from storage import clusters
 from storage.clusters import LIVE
-from storage.database import WORKER, is_connected
+from storage.database import WORKER
 from storage.ownership import Fenced
 
 log = logging.getLogger(__name__)
-
-COMPANIONS = (WORKER, "intake")
-"""The commands that turn records into delivered alerts. Each names its database sessions after itself."""
 
 
 def watch(name: str, collect: Callable[[Outlet], None], alone: bool, probe_address: str | None) -> None:
@@ -37,9 +35,10 @@ def watch(name: str, collect: Callable[[Outlet], None], alone: bool, probe_addre
         cluster = clusters.ensure(database, name, LIVE, "UTC", configured.partitions)
         if cluster.source != LIVE:
             raise ForeshockError(f"The cluster {name} holds a replayed trace. Choose another name with --cluster.")
-        for command in () if alone else COMPANIONS:
-            if not is_connected(database, command):
-                crew.start(command)
+        if not alone:
+            wanted = missing(database, [WORKER, *companions(configured)])
+            if console := start_companions(crew, configured, wanted):
+                log.info("The console is at %s", console)
         outlet = Outlet(deployment.broker, database, cluster)
         serve_probes(configured.probe_address, lambda: None, outlet.unready)
         log.info("Watching %s. `foreshock alerts --follow` prints its alerts. Ctrl-C stops it.", name)

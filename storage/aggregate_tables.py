@@ -57,6 +57,9 @@ JOB_TASKS = Aggregate(
     subject="job",
 )
 JOB_RUNS = Aggregate("job_runs", ("outcome", "killer"), ("runs", "seconds", "cpu_s", "memory_s"), subject="job")
+RUN_ENDS = Aggregate(
+    "run_ends", ("slot",), ("runs", "failed", "evicted", "failed_s", "failed_cpu_s", "failed_memory_s")
+)
 RUN_LENGTHS = Aggregate("run_lengths", ("alloc_set", "tier", "outcome", "bin"), ("count", "seconds"))
 STATE_TIMES = Aggregate("state_times", ("alloc_set", "tier", "state", "bin"), ("count", "seconds"))
 REQUESTED = _levels("requested", HELD)

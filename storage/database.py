@@ -34,7 +34,8 @@ PASSING_STATES = ("08", "25P03", "25006", "40", "53", "55P03", "57")
 
 
 class Database:
-    def __init__(self, url: str, role: str = "client") -> None:
+    def __init__(self, url: str, role: str = "client", session: tuple[str, ...] = ()) -> None:
+        """`session` holds server options, `-c NAME=VALUE`, which outrank those in the URL."""
         try:
             given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://", 1))
         except psycopg.ProgrammingError:
@@ -45,11 +46,12 @@ class Database:
                 "The database URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. "
                 "Percent-encode any @ or / in the password."
             )
-        options = " ".join([*SESSION, str(given.get("options", ""))])
+        options = " ".join([*SESSION, str(given.get("options", "")), *session])
         self._conninfo = make_conninfo(
             "", **{**LIBPQ_DEFAULTS, **given, "application_name": f"foreshock {role}", "options": options}
         )
         self.place = f"{given.get('host', 'localhost')}:{given.get('port', 5432)}"
+        self.identity = f"{self.place}/{given.get('dbname')}"
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self.connect, max_overflow=-1, hide_parameters=True
         )

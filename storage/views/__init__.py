@@ -9,6 +9,7 @@ from records.errors import ForeshockError
 from storage.tables import SCHEMA, installed_views
 from storage.views import (
     colocation,
+    console,
     durations,
     failures,
     inputs,
@@ -28,6 +29,7 @@ VIEWS = [*outcomes.VIEWS, *quality.VIEWS, *inputs.VIEWS, *operations.VIEWS]
 VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS]
 VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS]
 VIEWS += colocation.VIEWS
+VIEWS += console.VIEWS
 
 
 def install(connection: sa.Connection) -> None:

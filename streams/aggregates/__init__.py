@@ -6,6 +6,7 @@ from storage import aggregate_tables as stored
 from storage.totals import Chunk, Totals
 from streams.aggregates import (
     durations,
+    ends,
     events,
     jobs,
     killers,
@@ -26,6 +27,7 @@ AGGREGATES: dict[stored.Aggregate, Callable[[Facts], Chunk | None]] = {
     stored.EVENTS: events.events,
     stored.JOB_TASKS: jobs.job_tasks,
     stored.JOB_RUNS: jobs.job_runs,
+    stored.RUN_ENDS: ends.run_ends,
     stored.RUN_LENGTHS: durations.run_lengths,
     stored.STATE_TIMES: durations.state_times,
     stored.REQUESTED: resources.requested,
