@@ -21,6 +21,7 @@ from records.schema import moves_clock
 from replay.routing import Router
 from replay.trace import NOTHING_STATED, Selection, Stated, open_trace, parse_time, read
 from streams.detectors import Detectors, Sight
+from streams.labels import Labels
 from streams.state import State
 from streams.step import step
 
@@ -64,6 +65,7 @@ class Replay:
     learn: bool = False
     state: State = field(default_factory=State)
     detectors: Detectors = field(default_factory=Detectors.fresh)
+    labels: Labels = field(default_factory=Labels)
     clock_us: int = 0
     decisions: dict[int, Decision] = field(default_factory=dict)
     """By the time of their boundary."""
@@ -106,7 +108,8 @@ class Replay:
     def _step(self, records: pa.Table, clock_us: int) -> Results:
         self.clock_us = max(self.clock_us, clock_us)
         results = step(self.state, records, self.clock_us, self.model, self.policy)
-        results.alerts.extend(self.detectors.observe(Sight(records, on_machines(records), self.clock_us, self.policy)))
+        sight = Sight(records, on_machines(records), self.clock_us, self.policy, self.state.recall)
+        results.alerts[:] = self.labels.attach(results.alerts + self.detectors.observe(sight), records, self.state)
         return results
 
 

@@ -8,6 +8,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,19 @@ class BrokenFrame(ValueError):
     """The message is not a frame, or not one whose records can be stored."""
 
 
+Time = Annotated[int, Field(ge=0, lt=AFTER_TRACE_US)]
+
+
+class Silence(BaseModel):
+    """Where a live source's silences stand. Every later frame repeats it, so one that comes twice changes nothing."""
+
+    model_config = ConfigDict(frozen=True)
+
+    total_us: Time = Field(default=0, description="All of them together, in whole minutes.")
+    noticed_us: Time = Field(default=0, description="The wall time at which intake noticed the latest, or 0.")
+    ended_us: Time = Field(default=0, description="The wall time at which that one ended, or 0.")
+
+
 class Header(BaseModel):
     """All that decides results, other than the records. It travels with them so that recovery repeats exactly."""
 
@@ -46,6 +60,7 @@ class Header(BaseModel):
     model_id: int | None = Field(default=None, ge=0, lt=2**31, description="None turns predictions off.")
     policy: Policy = Policy()
     flush: bool = Field(default=False, description="Nothing follows for now.")
+    silence: Silence = Silence()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The JSON messages that subscribers read: alerts and rejects."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import blake2b
 from typing import Any, Literal
 from urllib.parse import quote
@@ -28,6 +28,11 @@ class Alert(BaseModel):
     summary: str
     evidence: dict[str, Any]
     replayed: bool = Field(description="True if it comes from a replayed trace rather than a live cluster.")
+    machine: str | None = Field(default=None, description="The machine, if that is the subject.")
+    labels: dict[str, str] = Field(
+        default={},
+        description="Those of its job when it opened, or those that an owner's jobs shared. They never change.",
+    )
 
 
 class AlertEvent(BaseModel):
@@ -80,14 +85,21 @@ def alert_event(change: AlertChange, cluster: str, replayed: bool) -> AlertEvent
         summary=change.summary,
         evidence=change.evidence,
         replayed=replayed,
+        machine=change.subject if change.subject_type == "machine" else None,
+        labels=change.labels,
     )
+    return enveloped(alert, f"{change.subject_type}/{change.subject}", to_datetime(change.time_us), change.severity)
+
+
+def enveloped(alert: Alert, subject: str, time: datetime, severity: Literal["warning", "critical"]) -> AlertEvent:
+    time_us = (time - to_datetime(0)) // timedelta(microseconds=1)
     return AlertEvent(
-        id=_digest(alert.id, change.change, change.time_us, change.tasks, change.summary),
-        source=f"/foreshock/clusters/{quote(cluster, safe='')}",
-        type=f"foreshock.alert.{change.kind}.{change.change}",
-        subject=f"{change.subject_type}/{change.subject}",
-        time=to_datetime(change.time_us),
-        severity=change.severity,
+        id=_digest(alert.id, alert.change, time_us, alert.tasks, alert.summary),
+        source=f"/foreshock/clusters/{quote(alert.cluster, safe='')}",
+        type=f"foreshock.alert.{alert.kind}.{alert.change}",
+        subject=subject,
+        time=time,
+        severity=severity,
         data=alert,
     )
 

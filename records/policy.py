@@ -35,6 +35,7 @@ class Policy(BaseModel):
     loop_failures: Failures = Field(3, description="This many failures of a task in a row open `crash_loop`.")
     memory_minutes: Minutes = Field(60, description="`memory_exhaustion` opens with this many minutes left.")
     quiet_minutes: Minutes = Field(30, description="An alert resolves after this long without its trouble.")
+    silent_minutes: Minutes = Field(2, description="A live source that is silent this long opens `source_silent`.")
     killer_failures: Failures = Field(10, description="A task that fails this often is a killer.")
     rules: tuple[Rule, ...] = Field((), max_length=1000, description="Thresholds and mutes by job, owner and tier.")
 

@@ -131,6 +131,7 @@ class AlertChange:
     tasks: int
     summary: str
     evidence: dict[str, Any]
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

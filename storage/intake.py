@@ -46,6 +46,12 @@ class Tally:
     late: int = 0
     repeats: int = 0
     rejects: int = 0
+    heard_us: int = 0
+    """The wall time at which its latest record was sent, or 0 until it has sent a heartbeat."""
+    silent_us: int = 0
+    noticed_us: int = 0
+    ended_us: int = 0
+    """These three are those of `records.frames.Silence`."""
 
 
 @dataclass(frozen=True)

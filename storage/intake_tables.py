@@ -35,6 +35,10 @@ streams = sa.Table(
     _cluster_id(primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in ("next_seq", "clock_us", "latest_us")),
     *(Column(name, BigInteger, nullable=False) for name in ("late", "repeats", "rejects")),
+    *(
+        Column(name, BigInteger, nullable=False, server_default="0")
+        for name in ("heard_us", "silent_us", "noticed_us", "ended_us")
+    ),
 )
 
 journal = sa.Table(

@@ -182,6 +182,7 @@ alerts = sa.Table(
     Column("tasks", Integer, nullable=False),
     Column("summary", TEXT, nullable=False),
     Column("evidence", JSONB, nullable=False),
+    Column("labels", JSONB, nullable=False, server_default="{}"),
     sa.Index("alerts_by_time", "cluster", "opened_at"),
 )
 

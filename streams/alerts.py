@@ -73,6 +73,13 @@ class Alerts:
             self._review(due_us)
             self._due_us = min((trouble.due_us for trouble in self.troubles.values()), default=sys.maxsize)
 
+    def postpone(self, gap_us: int) -> None:
+        """Puts off every resolution by a silence of the source, in whole ticks: no news was not good news."""
+        for trouble in self.troubles.values() if gap_us else ():
+            if trouble.due_us == trouble.until_us:
+                trouble.due_us += gap_us
+            trouble.until_us += gap_us
+
     def _schedule(self, trouble: Trouble, due_us: int) -> None:
         trouble.due_us = due_us
         self._due_us = min(self._due_us, due_us)

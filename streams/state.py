@@ -1,12 +1,14 @@
 """What one partition remembers of one cluster."""
 
 import numpy as np
+import pyarrow as pa
 
+from records.codes import Tier
 from records.errors import ForeshockError
 from streams import layout
 from streams.alerts import Alerts
 from streams.pool import Pool
-from streams.texts import Heap
+from streams.texts import Heap, hashes
 
 _ROWS = {"tasks": layout.TASK, "series": layout.SERIES, "jobs": layout.JOB, "groups": layout.GROUP}
 
@@ -24,6 +26,12 @@ class State:
     def live_tasks(self) -> int:
         """How many tasks are remembered, whether they are running or not."""
         return len(self.tasks)
+
+    def recall(self, job: str, family: int) -> tuple[str | None, Tier | None]:
+        """Returns the job's owner and tier, as far as they are known."""
+        [slot] = self.jobs.find(hashes(pa.array([job]), np.array([family])))
+        row = self.jobs.rows[slot]
+        return self.heap.text(int(row["owner_name"])), Tier(row["tier"] - 1) if slot and row["tier"] else None
 
     def reserve_events(self, count: int) -> None:
         if self.event_count + count > len(self.events):

@@ -152,9 +152,11 @@ ALERTS = View(
                 Column("summary", "a.summary", "What is wrong and why, in words."),
                 Column("evidence", "a.evidence", "The figures behind the summary."),
                 Column("severity", "a.severity", "warning or critical."),
-                Column("subject", "a.subject", "job/ID, owner/NAME or machine/ID."),
+                Column("subject", "a.subject", "job/ID, owner/NAME, machine/ID or cluster/NAME."),
                 *fields("a", ["owner"]),
                 Column("changed_at", "a.changed_at", "When it last opened, grew worse or resolved."),
+                Column("machine", "substring(a.subject FROM '^machine/(.*)')", "The machine, if that is the subject."),
+                Column("labels", "a.labels", "Its job's labels when it opened, or those that an owner's jobs shared."),
             ],
             "alerts a",
         )

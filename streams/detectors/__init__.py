@@ -7,11 +7,15 @@ import numpy as np
 from records.results import AlertChange
 from streams.detectors.contract import Detector, Sight
 from streams.detectors.machine_failures import MachineFailures
+from streams.detectors.source_silent import SourceSilent
+from streams.detectors.stuck_pending import StuckPending
 
 __all__ = ["DETECTORS", "Detectors", "Sight"]
 
 DETECTORS: dict[str, type[Detector]] = {
     "machine_failures": MachineFailures,
+    "source_silent": SourceSilent,
+    "stuck_pending": StuckPending,
 }
 
 

@@ -1,10 +1,13 @@
 """What a detector is given, and what it must do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
 import pyarrow as pa
 
+from records.codes import Tier
+from records.frames import Silence
 from records.policy import Policy
 from records.results import AlertChange
 
@@ -19,6 +22,13 @@ class Sight:
     """Those of its machines, as `records.placement` describes them."""
     clock_us: int
     policy: Policy
+    recall: Callable[[str, int], tuple[str | None, Tier | None]] = lambda job, family: (None, None)
+    """Gives a job's owner and tier, which most of its records leave out."""
+    gap_us: int = 0
+    """How long the source was silent just before these records. That is no quiet: postpone resolutions by it."""
+    cluster: str = ""
+    silence: Silence | None = None
+    """What intake has noticed of silence. Only the first partition is told, so that there is one alert."""
 
 
 class Detector(Protocol):

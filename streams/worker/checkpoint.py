@@ -1,7 +1,7 @@
 """A partition's state as bytes, cut into chunks that fit in Kafka messages.
 
 It is one zstd stream of `.npy` arrays, the first of which holds a JSON index of the others. Version 1 has no arrays for
-the machines and the detectors, which then start afresh.
+the machines, the detectors and the labels, which then start afresh.
 """
 
 import json
@@ -14,6 +14,7 @@ from numpy.lib.format import read_array, write_array
 from records.errors import ForeshockError
 from streams.aggregates import Memory
 from streams.detectors import Detectors
+from streams.labels import Labels
 from streams.state import State
 
 VERSION = 2
@@ -29,9 +30,13 @@ class ClusterState:
     state: State = field(default_factory=State)
     memory: Memory = field(default_factory=Memory)
     detectors: Detectors = field(default_factory=Detectors.fresh)
+    labels: Labels = field(default_factory=Labels)
+    silent_us: int = 0
+    """How much of the source's silence has been allowed for."""
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {"": self.state.arrays(), "aggregates.": self.memory.arrays(), "detectors.": self.detectors.arrays()}
+        parts |= {"labels.": self.labels.arrays(), "source.": {"silent_us": np.array([self.silent_us])}}
         return {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
 
     @classmethod
@@ -40,7 +45,8 @@ class ClusterState:
             return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
         memory, detectors = Memory.from_arrays(part("aggregates.")), Detectors.from_arrays(part("detectors."))
-        return cls(through, clock_us, State.from_arrays(arrays), memory, detectors)
+        labels, silent_us = Labels.from_arrays(part("labels.")), int(arrays.get("source.silent_us", [0])[0])
+        return cls(through, clock_us, State.from_arrays(arrays), memory, detectors, labels, silent_us)
 
 
 def dump(clusters: dict[int, ClusterState]) -> list[memoryview]:

@@ -103,7 +103,7 @@ class Processor:
         rebuilding = message.offset < self.stored_offset
         if isinstance(frame, BrokenFrame):
             return rebuilding, message.offset
-        return rebuilding, frame.header.cluster_id, frame.header.model_id, frame.header.policy
+        return rebuilding, frame.header.cluster_id, frame.header.model_id, frame.header.policy, frame.header.silence
 
     def _score(self, run: tuple[Frame, ...], rebuilding: bool) -> Batch:
         header, catalog = run[-1].header, self._services.catalog
@@ -117,9 +117,16 @@ class Processor:
         admitted = zip(*[_admit(frame, held) for frame in run], strict=True)
         records, by_machine = (concat([*parts]).combine_chunks() for parts in admitted)
         self.work_since_checkpoint += records.num_rows
+        gap_us = max(header.silence.total_us - held.silent_us, 0)
+        held.silent_us += gap_us
+        silence = header.silence if self._claim.partition == 0 else None
+        sight = Sight(
+            records, by_machine, held.clock_us, header.policy, held.state.recall, gap_us, cluster.name, silence
+        )
         with _stepping:
+            held.state.alerts.postpone(gap_us)
             results = step(held.state, records, held.clock_us, model, header.policy)
-            results.alerts.extend(held.detectors.observe(Sight(records, by_machine, held.clock_us, header.policy)))
+            results.alerts[:] = held.labels.attach(results.alerts + held.detectors.observe(sight), records, held.state)
             facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
         if rebuilding:
             return Batch(None)

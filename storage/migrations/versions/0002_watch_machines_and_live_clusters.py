@@ -93,6 +93,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("notebook", "key"),
         schema=SCHEMA,
     )
+    op.add_column(
+        "alerts",
+        sa.Column("labels", postgresql.JSONB(astext_type=sa.Text()), server_default="{}", nullable=False),
+        schema=SCHEMA,
+    )
+    op.add_column(
+        "intake_streams", sa.Column("heard_us", sa.BigInteger(), server_default="0", nullable=False), schema=SCHEMA
+    )
+    op.add_column(
+        "intake_streams", sa.Column("silent_us", sa.BigInteger(), server_default="0", nullable=False), schema=SCHEMA
+    )
+    op.add_column(
+        "intake_streams", sa.Column("noticed_us", sa.BigInteger(), server_default="0", nullable=False), schema=SCHEMA
+    )
+    op.add_column(
+        "intake_streams", sa.Column("ended_us", sa.BigInteger(), server_default="0", nullable=False), schema=SCHEMA
+    )
     op.add_column("job_events", sa.Column("labels", TEXT), schema=SCHEMA)
     op.add_column("machine_events", sa.Column("disk_capacity", sa.Double()), schema=SCHEMA)
     op.add_column("machine_events", sa.Column("reason", TEXT), schema=SCHEMA)
