@@ -12,6 +12,7 @@ class Kind(IntEnum):
     JOB = 3
     TASK = 4
     REJECT = 5
+    MACHINE_USAGE = 6
 
 
 class EventType(IntEnum):
@@ -53,5 +54,5 @@ class Verdict(IntEnum):
 
 ENDS = (EventType.EVICT, EventType.FAIL, EventType.FINISH, EventType.KILL, EventType.LOST)
 FAILURES = (EventType.FAIL, EventType.LOST)
-CLOCK_KINDS = (Kind.USAGE, Kind.JOB, Kind.TASK)
+CLOCK_KINDS = (Kind.USAGE, Kind.JOB, Kind.TASK, Kind.MACHINE_USAGE)
 """The kinds whose times move a cluster's clock."""

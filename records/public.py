@@ -36,6 +36,7 @@ ClusterName: Any = _text(min_length=1, max_length=MAX_CLUSTER_LENGTH)
 Labels = Annotated[dict[str, str], Meta(max_length=MOST_LABELS)]
 Time = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=EARLIEST_S, le=LATEST_S)]
 Amount = Annotated[float, Meta(ge=0, le=1e18)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 SchedulingClass = Annotated[int, Meta(ge=0, le=3)]
 WorkEventType: Any = _names(code for code in EventType if code < EventType.ADD)
@@ -115,8 +116,25 @@ class MachineEvent(Record, tag="machine", kw_only=True):
     memory_capacity: Annotated[Amount | None, _about("Its bytes of memory.")] = None
 
 
+class MachineUsage(Record, tag="machine_usage", kw_only=True):
+    """What a whole machine used during a window of time, its own system included."""
+
+    machine: Annotated[Id, _about("The machine's id.")]
+    start: Annotated[Time, _about("The window's start: no later than `time`, and at most a year before it.")]
+    cpu_share: Annotated[Share | None, _about("The average share of its CPU in use.")] = None
+    cpu_share_peak: Annotated[Share | None, _about("The highest share of its CPU in use.")] = None
+    memory_share: Annotated[Share | None, _about("The average share of its memory in use.")] = None
+    memory_share_peak: Annotated[Share | None, _about("The highest share of its memory in use.")] = None
+    disk_share: Annotated[Share | None, _about("The share of its disk space in use.")] = None
+    memory_bandwidth: Annotated[Share | None, _about("The share of its memory bandwidth in use.")] = None
+    network_in: Annotated[Share | None, _about("Traffic received, as a share of its link.")] = None
+    network_out: Annotated[Share | None, _about("Traffic sent, as a share of its link.")] = None
+    mai: Annotated[Amount | None, _about("Memory accesses per instruction.")] = None
+    load_1: Annotated[Amount | None, _about("The Linux load average over 1 minute.")] = None
+
+
 class Heartbeat(Record, tag="heartbeat", kw_only=True):
     """Moves the cluster's event time, so that alerts resolve while nothing else happens. It is not stored."""
 
 
-PublicRecord = TaskEvent | JobEvent | Usage | MachineEvent | Heartbeat
+PublicRecord = TaskEvent | JobEvent | Usage | MachineEvent | MachineUsage | Heartbeat

@@ -102,9 +102,31 @@ RECORD = pa.schema(
         described("elsewhere", pa.bool_(), "In the stream by machine, true if the machine is another partition's."),
         described("replaces", pa.string(), "The task of the same job whose place this one takes, and whose history."),
         described("labels", pa.string(), "A JSON object of names and values, which the job's alerts carry."),
+        described("samples", pa.int32(), "How many of the source's rows the window was made of, if it gives samples."),
+        described("cpu_share", pa.float64(), "The average share of the machine's CPU in use, from 0 to 1."),
+        described("cpu_share_peak", pa.float64(), "The highest share of the machine's CPU in use."),
+        described("memory_share", pa.float64(), "The average share of the machine's memory in use, from 0 to 1."),
+        described("memory_share_peak", pa.float64(), "The highest share of the machine's memory in use."),
+        described("disk_share", pa.float64(), "The share in use of the machine's disk space, or the task's request."),
+        described("memory_bandwidth", pa.float64(), "Average memory traffic, from 0 to 1 on the source's scale."),
+        described("network_in", pa.float64(), "Average traffic received, from 0 to 1 on the source's scale."),
+        described("network_out", pa.float64(), "Average traffic sent, from 0 to 1 on the source's scale."),
+        described("load_1", pa.float64(), "The Linux load average over 1 minute."),
+        described("load_5", pa.float64(), "The Linux load average over 5 minutes."),
+        described("load_15", pa.float64(), "The Linux load average over 15 minutes."),
+        described("cpi_peak", pa.float64(), "The highest cycles per instruction in the window."),
+        described("mai_peak", pa.float64(), "The highest memory accesses per instruction in the window."),
+        described("disk_capacity", pa.float64(), "The machine's local disk."),
+        described("failure_domain", pa.string(), "The machine's failure domains, with a slash between levels."),
+        described("instances", pa.int32(), "How many instances the source's task has, each of which has the request."),
+        described("try_number", pa.int32(), "Which try of the task this run is, from 1, if the source counts them."),
+        described("task_type", pa.string(), "The source's own class of task."),
+        described("cpu_set", pa.string(), "The processors that the task is bound to, as the source wrote them."),
+        described("arrived_us", pa.int64(), "In the stream by machine, the cluster's clock if it is not `time_us`."),
     ]
 )
 
+_SAMPLED = ("samples", "disk_share", "memory_bandwidth", "network_in", "network_out", "load_1", "load_5", "load_15")
 _EVENT = ("time_us", "before_trace", "late", "type", "missing_type")
 _WORK = ("job", "owner", "priority", "tier", "scheduling_class", "alloc_set", "alloc_job", "reason", "exit_code")
 
@@ -114,6 +136,7 @@ FIELDS: dict[Kind, tuple[str, ...]] = {
         *_WORK,
         *("task", "machine", "program", "alloc_task", "cpu_request", "memory_request", "disk_request"),
         *("cpu_limit", "memory_limit", "different_machines", "constraints", "replaces"),
+        *("instances", "try_number", "task_type", "cpu_set"),
     ),
     Kind.JOB: (
         *_EVENT,
@@ -125,8 +148,16 @@ FIELDS: dict[Kind, tuple[str, ...]] = {
         *("time_us", "start_us", "late", "cut_short", "job", "task", "machine", "owner"),
         *("alloc_set", "alloc_job", "alloc_task", *MEASURES, "unmapped_page_cache", "disk_io_avg", "disk_io_peak"),
         *("disk_used", "cpu_sample", "sample_rate", "peaks_summed", "cpu_distribution", "cpu_tail_distribution"),
+        *(*_SAMPLED, "cpi_peak", "mai_peak"),
     ),
-    Kind.MACHINE: (*_EVENT, "machine", "platform", "switch", "cpu_capacity", "memory_capacity"),
+    Kind.MACHINE_USAGE: (
+        *("time_us", "start_us", "late", "machine", "cpu_share", "cpu_share_peak", "memory_share"),
+        *("memory_share_peak", "mai", "disk_io_avg", "disk_io_peak", *_SAMPLED),
+    ),
+    Kind.MACHINE: (
+        *(*_EVENT, "machine", "platform", "switch", "cpu_capacity", "memory_capacity"),
+        *("reason", "disk_capacity", "failure_domain"),
+    ),
     Kind.ATTRIBUTE: ("time_us", "before_trace", "late", "machine", "attribute", "value", "deleted"),
     Kind.REJECT: ("source", "position", "reason", "raw"),
 }
@@ -136,6 +167,7 @@ REQUIRED: dict[Kind, tuple[str, ...]] = {
     Kind.TASK: ("time_us", "type", "job", "task"),
     Kind.JOB: ("time_us", "type", "job"),
     Kind.USAGE: ("time_us", "start_us", "job", "task"),
+    Kind.MACHINE_USAGE: ("time_us", "start_us", "machine"),
     Kind.MACHINE: ("time_us", "machine"),
     Kind.ATTRIBUTE: ("time_us", "machine", "attribute"),
     Kind.REJECT: ("source", "position", "reason"),

@@ -19,8 +19,8 @@ from replay.merging import merge, resized
 from replay.sorting import sort
 from replay.spool import Spool
 
-LANES = (Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
-JOB_ENDS, _REJECTS = 5, 6
+LANES = (Kind.MACHINE_USAGE, Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
+JOB_ENDS, _REJECTS = 6, 7
 
 
 @dataclass(frozen=True)

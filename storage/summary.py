@@ -42,6 +42,7 @@ def summarise(connection: sa.Connection, cluster: Cluster) -> Summary:
     others = (tables.job_events, tables.machine_events, tables.machine_attributes)
     records = {"task events": sum(row[0] for row in rows.values()), "usage windows": count(tables.usage)}
     records |= {table.name.replace("_", " "): count(table) for table in others}
+    records["machine usage windows"] = count(tables.machine_usage)
     by_kind = sa.select(alerts.kind, sa.func.count()).filter_by(cluster=cluster.name).group_by("kind").order_by("kind")
     latest = sa.select(models.name).select_from(
         tables.decisions.outerjoin(tables.models, models.id == tables.decisions.c.model_id)

@@ -35,6 +35,7 @@ _KINDS: dict[type, int] = {
     public.JobEvent: Kind.JOB,
     public.Usage: Kind.USAGE,
     public.MachineEvent: Kind.MACHINE,
+    public.MachineUsage: Kind.MACHINE_USAGE,
     public.Heartbeat: HEARTBEAT,
 }
 _CODES = {"type": EventType, "tier": Tier}

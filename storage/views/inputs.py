@@ -42,6 +42,12 @@ USAGE = View(
     ],
 )
 
+MACHINE_USAGE = View(
+    "machine_usage",
+    "One row per window of a whole machine's usage, as it was read.",
+    [Select([cluster("u"), *fields("u", FIELDS[Kind.MACHINE_USAGE])], "machine_usage u")],
+)
+
 EVENT_USAGE = View(
     "event_usage",
     "One row per task event, with the usage window that contains it, if any. An end takes its run's last window.",
@@ -69,4 +75,4 @@ REJECTS = View(
     [Select([cluster("r"), *fields("r", FIELDS[Kind.REJECT])], "rejects r")],
 )
 
-VIEWS = [EVENTS, USAGE, EVENT_USAGE, REJECTS]
+VIEWS = [EVENTS, USAGE, MACHINE_USAGE, EVENT_USAGE, REJECTS]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from records.codes import Kind
+from records.codes import CLOCK_KINDS, Kind
 from records.policy import Policy
 from records.schema import AFTER_TRACE_US, MEASURES, SECOND_US, column
 from storage.aggregate_tables import AVERAGED, FACTORS, FEATURES, KILLER_USAGE
@@ -104,7 +104,7 @@ def _parts(rows: np.ndarray, now_us: int) -> list[tuple[int, int, int]]:
     kind, time_us = rows["kind"], rows["time_us"]
     if time_us.max(initial=0) // SWEEP_US <= now_us // SWEEP_US:
         return [(0, len(rows), now_us)]
-    moves_clock = ((kind == Kind.USAGE) | (kind == Kind.JOB) | (kind == Kind.TASK)) & (time_us < AFTER_TRACE_US)
+    moves_clock = np.isin(kind, CLOCK_KINDS, kind="sort") & (time_us < AFTER_TRACE_US)
     clock_us = np.maximum.accumulate(np.where(moves_clock, time_us, 0))
     starts = [0, *(np.flatnonzero(np.diff(np.maximum(clock_us, now_us) // SWEEP_US)) + 1).tolist()]
     return list(zip(starts, [*starts[1:], len(rows)], clock_us[starts].tolist(), strict=True))
