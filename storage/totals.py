@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from adbc_driver_postgresql.dbapi import Cursor
+from psycopg import Cursor
 
 from storage import tables
 from storage.aggregate_tables import BY_NAME, Aggregate
@@ -37,8 +37,10 @@ WITH sized AS (
     SELECT id, bool_or(size <= later) OVER (PARTITION BY aggregate ORDER BY id) AS due FROM sized
 )
 DELETE FROM {tables.totals} WHERE id = ANY(ARRAY(SELECT id FROM marked WHERE due))
-RETURNING aggregate, size, subjects, cells
+RETURNING aggregate, size, subjects, array_send(cells)
 """
+_SENT_HEADER_BYTES, _SENT_CELL = 20, np.dtype([("bytes", ">i4"), ("value", ">f8")])
+"""How PostgreSQL sends a one-dimensional array of floats. Read as a list, each would be a Python object."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,8 @@ class Merger:
         chunks = [*added.items()]
         if self._writes >= MERGE_AFTER_WRITES or self._rows >= MERGE_AFTER_ROWS:
             self._writes = self._rows = 0
-            cursor.execute(_TAKE_OUT, (cluster, partition))
-            chunks = [*_merged(cursor.fetch_arrow_table()).items(), *chunks]
+            taken = cursor.execute(_TAKE_OUT, (cluster, partition), binary=True).fetchall()
+            chunks = [*_merged(taken).items(), *chunks]
         return _packed(chunks, cluster, partition)
 
 
@@ -86,11 +88,11 @@ def merge(aggregate: Aggregate, chunks: list[Chunk]) -> Chunk:
     return Chunk(cells[:, kept], summed["subject"].combine_chunks().filter(kept) if aggregate.subject else None)
 
 
-def _merged(stored: pa.Table) -> Totals:
+def _merged(stored: list[tuple[str, int, list[str], bytes]]) -> Totals:
     found = defaultdict(list)
-    described = zip(stored["aggregate"].to_pylist(), stored["size"].to_pylist(), strict=True)
-    for (name, size), subjects, cells in zip(described, stored["subjects"], stored["cells"], strict=True):
-        found[BY_NAME[name]].append(Chunk(cells.values.to_numpy().reshape(-1, size), subjects.values))
+    for name, size, subjects, sent in stored:
+        cells = np.frombuffer(sent, _SENT_CELL, offset=_SENT_HEADER_BYTES)["value"].astype(np.float64)
+        found[BY_NAME[name]].append(Chunk(cells.reshape(-1, size), pa.array(subjects, pa.string())))
     merged = {aggregate: merge(aggregate, chunks) for aggregate, chunks in found.items()}
     return {aggregate: chunk for aggregate, chunk in merged.items() if len(chunk)}
 

@@ -3,16 +3,15 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from datetime import date
 from typing import Any
 
-import adbc_driver_manager
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
-from adbc_driver_postgresql.dbapi import Connection, Cursor
+from pgpq import ArrowToPostgresBinaryEncoder
+from psycopg import Connection, Cursor, RawCursor
 
 from records.messages import AlertEvent
 from storage import partitioning, tables
@@ -21,6 +20,9 @@ from storage.ownership import Claim, Fenced
 from storage.rows import Batch, shaped
 from storage.tables import SCHEMA
 from storage.totals import QUICK_COMPRESSION, Merger
+
+COPY_ROWS = 1024
+"""Encoded at a time: few enough to stay in the processor's cache, and the server works on them meanwhile."""
 
 
 class Writer:
@@ -43,14 +45,13 @@ class Writer:
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
-            with suppress(adbc_driver_manager.Error):
-                connection.close()
+            connection.close()
 
     def _attempt(self, offsets: range, batch: Batch) -> None:
         try:
             self._add_days(batch)
             self._connection = self._connection or self._connect()
-            with self._connection.cursor() as cursor:
+            with RawCursor(self._connection) as cursor:
                 if self._advance(cursor, offsets) and _hold_cluster(cursor, batch):
                     self._write(cursor, batch)
             self._connection.commit()
@@ -62,10 +63,8 @@ class Writer:
             self._attempt(offsets, batch)
 
     def _connect(self) -> Connection:
-        connection = self._database.connect_for_arrow()
-        with connection.cursor() as cursor:
-            cursor.execute(QUICK_COMPRESSION)
-            cursor.fetchall()
+        connection = self._database.connect()
+        connection.execute(QUICK_COMPRESSION)
         return connection
 
     def _advance(self, cursor: Cursor, offsets: range) -> bool:
@@ -73,14 +72,13 @@ class Writer:
         claim = self._claim
         fence = (claim.topic, claim.partition, claim.epoch)
         owned = "topic = $1 AND partition = $2 AND epoch = $3"
-        cursor.execute(f"SELECT next_offset FROM {SCHEMA}.partitions WHERE {owned} FOR UPDATE", fence)
-        stored = cursor.fetchall()
-        if stored == [(offsets.stop,)]:
-            return False
-        if stored != [(offsets.start,)]:
+        advance = f"UPDATE {SCHEMA}.partitions SET next_offset = $5 WHERE {owned} AND next_offset = $4"
+        if cursor.execute(advance, (*fence, offsets.start, offsets.stop)).rowcount:
+            return True
+        stored = cursor.execute(f"SELECT next_offset FROM {SCHEMA}.partitions WHERE {owned}", fence).fetchone()
+        if stored != (offsets.stop,):
             raise Fenced(f"another worker has claimed partition {claim.partition}")
-        cursor.executemany(f"UPDATE {SCHEMA}.partitions SET next_offset = $4 WHERE {owned}", [(*fence, offsets.stop)])
-        return True
+        return False
 
     def _write(self, cursor: Cursor, batch: Batch) -> None:
         partition = self._claim.partition
@@ -96,9 +94,7 @@ class Writer:
             merger = self._mergers[batch.cluster.id]
             _copy(cursor, tables.totals, merger.rows_to_store(cursor, batch.cluster.name, partition, batch.totals))
         if batch.riskiest is not None:
-            cursor.executemany(
-                f"DELETE FROM {SCHEMA}.riskiest WHERE cluster = $1 AND partition = $2", [tuple(here.values())]
-            )
+            cursor.execute(f"DELETE FROM {SCHEMA}.riskiest WHERE cluster = $1 AND partition = $2", [*here.values()])
             if batch.riskiest.num_rows:
                 _copy(cursor, tables.riskiest, shaped(tables.riskiest, batch.riskiest, **here))
         _upsert(cursor, tables.alerts, list({event.data.id: _alert_row(event) for event in batch.alerts}.values()))
@@ -123,7 +119,13 @@ def _hold_cluster(cursor: Cursor, batch: Batch) -> bool:
 
 
 def _copy(cursor: Cursor, table: sa.Table, rows: pa.Table) -> None:
-    cursor.adbc_ingest(table.name, rows.combine_chunks(), mode="append", db_schema_name=SCHEMA)
+    """`rows` must have the very types of the table's columns: the binary format has no casts."""
+    encoder, names = ArrowToPostgresBinaryEncoder(rows.schema), ", ".join(f'"{name}"' for name in rows.column_names)
+    with cursor.copy(f"COPY {SCHEMA}.{table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
+        copy.write(encoder.write_header())
+        for piece in rows.to_batches(COPY_ROWS):
+            copy.write(encoder.write_batch(piece))
+        copy.write(encoder.finish())
 
 
 def _upsert(cursor: Cursor, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
@@ -134,10 +136,10 @@ def _upsert(cursor: Cursor, table: sa.Table, rows: Sequence[dict[str, Any]]) -> 
     key = ", ".join(f'"{column.name}"' for column in unique.columns)
     values = [f'"{name}"' for name in table.c.keys() if name not in unique.columns]  # noqa: SIM118
     changes = ", ".join(f"{name} = excluded.{name}" for name in values)
-    cursor.executemany(
+    cursor.execute(
         f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::json) "
         f"ON CONFLICT ({key}) DO UPDATE SET {changes}",
-        [(json.dumps(rows, default=str),)],
+        [json.dumps(rows, default=str)],
     )
 
 
