@@ -65,7 +65,17 @@ def _forward() -> Callable:
     def forward(weights: tf.Tensor, steps: tf.Tensor, profiles: tf.Tensor) -> tf.Tensor:
         return _outputs(weights, steps, profiles, tf.ones((RUN_ROWS, MEASURE_COUNT, 1)))
 
-    return _compiled(forward, (sum(SIZES),), *_input_shapes(RUN_ROWS)[:2])
+    shapes = _input_shapes(RUN_ROWS)[:2]
+    batch = _compiled(forward, (sum(SIZES),), *shapes)
+
+    def batches(weights: tf.Tensor, *inputs: tf.Tensor) -> tf.Tensor:
+        """A call from Python costs as much as a batch, so the loop is TensorFlow's."""
+        return tf.map_fn(
+            lambda each: batch(weights, *each), inputs, parallel_iterations=1, fn_output_signature="float32"
+        )
+
+    specs = [tf.TensorSpec(sum(SIZES)), *(tf.TensorSpec((None, *shape)) for shape in shapes)]
+    return tf.function(batches, autograph=False).get_concrete_function(*specs)
 
 
 @cache
@@ -91,14 +101,12 @@ def _update() -> Callable:
 
 def run(weights: np.ndarray, steps: np.ndarray, profiles: np.ndarray) -> np.ndarray:
     """Returns (n, 8, 2) outputs. A row's are bit-identical whatever rows come with it."""
-    outputs = np.empty((len(steps), MEASURE_COUNT, len(QUANTILES)), np.float32)
-    tensor = tf.constant(weights)
-    for first in range(0, len(steps), RUN_ROWS):
-        batch = [array[first : first + RUN_ROWS] for array in (steps, profiles)]
-        if (rows := len(batch[0])) < RUN_ROWS:
-            batch = [np.pad(array, ((0, RUN_ROWS - rows), (0, 0), (0, 0))) for array in batch]
-        outputs[first : first + rows] = _forward()(tensor, *map(tf.constant, batch)).numpy()[:rows]
-    return outputs
+    rows, inputs = len(steps), [steps, profiles]
+    if rows % RUN_ROWS:
+        inputs = [np.pad(array, ((0, -rows % RUN_ROWS), (0, 0), (0, 0))) for array in inputs]
+    batches = [array.reshape(-1, RUN_ROWS, *array.shape[1:]) for array in inputs]
+    outputs = _forward()(*map(tf.constant, [weights, *batches])).numpy()
+    return outputs.reshape(-1, MEASURE_COUNT, len(QUANTILES))[:rows]
 
 
 def train(weights: np.ndarray, draw: Callable[[], list[np.ndarray]], steps: int, peak_rate: float) -> np.ndarray:
