@@ -177,7 +177,8 @@ REQUIRED: dict[Kind, tuple[str, ...]] = {
 def column(records: pa.Table, name: str) -> pa.Array:
     """Returns one field of `records` as a contiguous array, all null if the column is left out."""
     if name in records.column_names:
-        return records[name].combine_chunks()
+        values = records[name]
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which always copies
     return pa.nulls(records.num_rows, RECORD.field(name).type)
 
 

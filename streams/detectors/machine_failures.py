@@ -13,7 +13,6 @@ import pyarrow as pa
 from scipy.special import gammainc
 
 from records.codes import FAILURES, EventType, Kind
-from records.policy import Policy
 from records.results import AlertChange
 from records.schema import AFTER_TRACE_US, HOUR_US, column
 from streams.alerts import next_tick
@@ -48,6 +47,7 @@ class MachineFailures:
     changes: np.ndarray = field(default_factory=lambda: np.zeros(0, _CHANGE))
     """Machine events that are not yet in `fleet`."""
     fleet: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The hosts that are in the cluster, sorted."""
     heap: Heap = field(default_factory=Heap)
     until_us: dict[str, int] = field(default_factory=dict)
     """When each machine's alert resolves, unless it is found bad again."""
@@ -60,11 +60,10 @@ class MachineFailures:
         now_us = max(sight.clock_us, self.failures["time_us"].max(initial=0))
         if now_us < next_tick(self.judged_us):
             return []
-        fresh = self.failures[self.failures["own"] & (self.failures["time_us"] >= self.judged_us)]
-        for tick_us in np.unique(next_tick(fresh["time_us"])).tolist():
-            if tick_us <= now_us:
+        for tick_us in np.unique(next_tick(self._crowded_us())).tolist():
+            if self.judged_us < tick_us <= now_us and not sight.policy.mutes(KIND):
                 self._resolve_due(tick_us - 1)
-                self._judge(tick_us, sight.policy)
+                self._judge(tick_us)
         self._resolve_due(now_us)
         self._forget(_last_tick(now_us))
         return self.ledger.take_changes()
@@ -100,25 +99,27 @@ class MachineFailures:
             rows[name][rows["own"]] = self.heap.add(column(records, name).filter(rows["own"]))
         self.failures = np.concatenate([self.failures, rows])
 
-    def _judge(self, now_us: int, policy: Policy) -> None:
-        first, newest, end = self.failures["time_us"].searchsorted([now_us - SPAN_US, _last_tick(now_us - 1), now_us])
-        recent, news = self.failures[first:end], self.failures[newest:end]
-        hosts = np.unique(news["host"][news["own"]])
-        nearby = _latest(recent[np.isin(recent["host"], hosts, kind="sort")])
-        hosts, owners = np.unique(nearby["host"], return_counts=True)
-        if not len(hosts := hosts[owners >= FEWEST_OWNERS]) or policy.mutes(KIND):
-            return
+    def _crowded_us(self) -> np.ndarray:
+        """Returns the times of failures on those of its own machines where enough owners have failed to matter."""
+        own = self.failures[self.failures["own"]]
+        hosts, owners = np.unique(_latest(own)["host"], return_counts=True)
+        return own["time_us"][owners[hosts.searchsorted(own["host"])] >= FEWEST_OWNERS]
+
+    def _judge(self, now_us: int) -> None:
+        first, end = self.failures["time_us"].searchsorted([now_us - SPAN_US, now_us])
+        recent = _latest(self.failures[first:end])
         self._update_fleet(now_us)
-        machines = len(np.union1d(self.fleet, recent["host"]))
-        recent = _latest(recent)
+        machines = len(self.fleet) + len(np.unique(recent["host"][~self._in_fleet(recent["host"])]))
         _, family, spread = np.unique(recent["family"], return_inverse=True, return_counts=True)
         recent = recent[spread[family] <= max(WIDESPREAD_SHARE * machines, FEWEST_OWNERS)]
-        for host in np.intersect1d(hosts, recent["host"][recent["time_us"] >= news["time_us"][0]]):
-            here = recent[recent["host"] == host]
-            expected = (len(recent) - len(here) + 1) / max(machines - 1, 1)
-            if len(here) >= FEWEST_OWNERS and machines * gammainc(len(here), expected) < FALSE_ALARMS:
-                machine = self.heap.text(int(here["machine"][0])) or ""
-                self.ledger.send((KIND, "machine", machine), self._report(machine, here, expected), now_us)
+        hosts, owners = np.unique(recent["host"], return_counts=True)
+        hosts, owners = hosts[owners >= FEWEST_OWNERS], owners[owners >= FEWEST_OWNERS]
+        expected = (len(recent) - owners + 1) / max(machines - 1, 1)
+        for index in np.flatnonzero(machines * gammainc(owners, expected) < FALSE_ALARMS):
+            here = recent[recent["host"] == hosts[index]]
+            if here["own"][-1] and next_tick(here["time_us"][-1]) == now_us:
+                machine = self.heap.text(int(here["machine"][-1])) or ""
+                self.ledger.send((KIND, "machine", machine), self._report(machine, here, expected[index]), now_us)
                 self.until_us[machine] = now_us + SPAN_US
 
     def _report(self, machine: str, failures: np.ndarray, expected: float) -> Report:
@@ -143,7 +144,11 @@ class MachineFailures:
         if (past := self.changes["time_us"] < now_us).any():
             newest_first, self.changes = self.changes[past][::-1], self.changes[~past]
             hosts, latest = np.unique(newest_first["host"], return_index=True)
-            self.fleet = np.union1d(np.setdiff1d(self.fleet, hosts), hosts[newest_first["present"][latest]])
+            unchanged = np.delete(self.fleet, self.fleet.searchsorted(hosts[self._in_fleet(hosts)]))
+            self.fleet = np.sort(np.concatenate([unchanged, hosts[newest_first["present"][latest]]]), kind="stable")
+
+    def _in_fleet(self, hosts: np.ndarray) -> np.ndarray:
+        return self.fleet.searchsorted(hosts, "right") > self.fleet.searchsorted(hosts)
 
     def _forget(self, now_us: int) -> None:
         self.judged_us = now_us
