@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from records.errors import ForeshockError
 from replay.files.opening import naming, open_sheet
+from replay.files.packing import unpacked
 from replay.formats.layout import Format
 from replay.reading import Reading
 from replay.recognition import ignored_columns, recognise
@@ -16,14 +17,14 @@ _NOT_DATA = re.compile(
     r"|.*\.(foreshock|md|pdf|ipynb|py|sh|sql|proto|schema\.json|sha256|md5|crc)|.*:zone\.identifier",
     re.IGNORECASE,
 )
-_EXTENSIONS = re.compile(r"(\.(csv|tsv|jsonl?|ndjson|parquet|gz))+$")
+_EXTENSIONS = re.compile(r"(\.(csv|tsv|jsonl?|ndjson|parquet|gz|tar|tgz))+$")
 
 
 def find_readings(path: Path, formats: Sequence[Format]) -> tuple[dict[Path, Reading], list[str]]:
     """Returns how to read each data file at or under `path`, in order, and notes on what is left out."""
     files, others = _list_files(path)
     candidates: dict[Path, list[Reading]] = {}
-    for file in files:
+    for file in _unpacked(files, others):
         with naming(file):
             if sheet := open_sheet(file):
                 candidates[file] = recognise(file, sheet, formats)
@@ -63,6 +64,18 @@ def _list_files(path: Path) -> tuple[list[Path], list[Path]]:
             if not name.startswith("."):
                 (others if _NOT_DATA.fullmatch(name) else files).append(Path(folder, name))
     return sorted(files, key=_natural_order), sorted(others)
+
+
+def _unpacked(files: list[Path], others: list[Path]) -> Iterator[Path]:
+    """Puts the data files of each archive in its place, and adds the rest to `others`."""
+    for file in files:
+        with naming(file):
+            inner = sorted(unpacked(file), key=_natural_order)
+        for each in inner:
+            if each != file and _NOT_DATA.fullmatch(each.name):
+                others.append(each)
+            else:
+                yield each
 
 
 def _natural_order(file: Path) -> tuple[str, Path]:

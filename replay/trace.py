@@ -20,6 +20,7 @@ from records.errors import ForeshockError
 from records.schema import AFTER_TRACE_US, DAY_US, HOUR_US, MINUTE_US, SECOND_US
 from replay.discovery import find_readings
 from replay.files.opening import naming
+from replay.files.packing import on_disk
 from replay.files.rows import UnreadableError
 from replay.formats import FORMATS
 from replay.formats.clock import Clock, Stated, unix_us
@@ -53,8 +54,10 @@ class TraceFile:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content: all of it up to 4 MiB, and beyond that its size and 16 evenly spread pieces."""
-        digest = blake2b(str(self.size).encode(), digest_size=16)
-        with naming(self.path), self.path.open("rb") as file:
+        stored = on_disk(self.path)
+        inner = b"" if stored == self.path else os.fsencode(self.path.relative_to(stored))
+        digest = blake2b(str(self.size).encode() + inner, digest_size=16)
+        with naming(self.path), stored.open("rb") as file:
             for piece in range(_FINGERPRINT_PIECES):
                 file.seek(max(file.tell(), (self.size - _PIECE_BYTES) * piece // (_FINGERPRINT_PIECES - 1)))
                 digest.update(file.read(_PIECE_BYTES))
@@ -78,12 +81,13 @@ def open_trace(path: Path, format: str | None = None, stated: Stated = NOTHING_S
         raise ForeshockError(f"there is no format {format}: choose from {', '.join(FORMATS)}")
     readings, notes = find_readings(path, [FORMATS[format]] if format else list(FORMATS.values()))
     files = tuple(
-        TraceFile(file, _name(file, path), reading.table.name, file.stat().st_size, reading)
+        TraceFile(file, _name(file, path), reading.table.name, on_disk(file).stat().st_size, reading)
         for file, reading in readings.items()
     )
     _refuse_copies(files)
     source = files[0].reading.format
     clock = source.clock(stated)
+    notes += dict.fromkeys(reading.table.note for reading in readings.values() if reading.table.note)
     if source.assumed_start and stated.start is None:
         notes.append(
             f"The files do not say when they begin: taking {source.assumed_start:%Y-%m-%d %H:%M} in {clock.timezone}. "

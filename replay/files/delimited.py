@@ -18,6 +18,8 @@ from replay.files.rows import Key, Rows
 _SEPARATORS = ",;\t|"
 _QUOTED = r'"(?:[^"]|"")*"'
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+_BAR_LIST = re.compile(r'(?<=[,;\t"])\d+(\|\d+){2,}(?=[,;\t"\n]|$)')
+"""A cell such as 40|41|42, whose bars may outnumber the row's separators."""
 _HEAD_LINES = 200
 
 
@@ -123,7 +125,8 @@ def _spans(lines: Lines, offsets: np.ndarray) -> pa.Array:
 def open_csv(path: Path, head: str) -> CsvSheet:
     """Finds the separator, the width, and the header: the fullest line above the first that is mostly numbers."""
     lines = [line if len(line) < csv.field_size_limit() else "" for line in head.split("\n")[:_HEAD_LINES]]
-    separator = max(_SEPARATORS, key=lambda mark: sum(line.count(mark) for line in lines))
+    unlisted = _BAR_LIST.sub("", "\n".join(lines))
+    separator = max(_SEPARATORS, key=lambda mark: unlisted.count(mark))
     rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
     header_line, header = 0, list[str]()
     for number, row in enumerate(rows, 1):

@@ -1,4 +1,4 @@
-"""Text files, gzipped or not, as blocks of numbered lines."""
+"""Text files, packed or not, as blocks of numbered lines."""
 
 import io
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal.igzip import IGzipFile
 
+from replay.files.packing import open_bytes
 from replay.files.rows import UnreadableError
 
 MAX_ROW_BYTES = 256 << 10
@@ -53,16 +53,10 @@ class Lines:
             raise UnreadableError(f"is truncated: it ends in the middle of line {self.numbers[-1]}")
 
 
-def open_bytes(path: Path) -> IGzipFile | io.BufferedReader:
-    """Opens a file for reading, unzipped if its content is gzip, whatever its name."""
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    return IGzipFile(path) if zipped else path.open("rb")
-
-
 def read_blocks(path: Path, block_bytes: int) -> Iterator[str]:
     """Yields the file's text in whole lines. Of a line far over the limit, only a part is kept, still over it."""
-    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace") as file:
+    with open_bytes(path) as content:
+        file = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
         while block := file.read(block_bytes):
             rest = skipped = file.readline(MAX_ROW_BYTES + 1)
             if len(rest) > MAX_ROW_BYTES and not rest.endswith("\n"):

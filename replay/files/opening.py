@@ -1,6 +1,7 @@
 """Tells the kind of a file from its content, and names the file when it cannot be read."""
 
 import gzip
+import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -12,14 +13,17 @@ from isal import isal_zlib
 from records.errors import ForeshockError
 from replay.files.delimited import open_csv
 from replay.files.json_lines import open_json
-from replay.files.lines import open_bytes, read_blocks
+from replay.files.lines import read_blocks
+from replay.files.packing import on_disk, open_bytes
 from replay.files.parquet import open_parquet
 from replay.files.rows import HEAD_BYTES, Sheet, UnreadableError
+
+_DAMAGE = (EOFError, isal_zlib.error, gzip.BadGzipFile, tarfile.TarError, UnicodeError, pa.ArrowException)
 
 
 def open_sheet(path: Path) -> Sheet | None:
     """Returns None for a file that is whole but blank, as exports leave among their shards."""
-    if not path.stat().st_size:
+    if not on_disk(path).stat().st_size:
         raise UnreadableError("is empty")
     with open_bytes(path) as file:
         if file.read(4) == b"PAR1":
@@ -42,7 +46,7 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise ForeshockError(f"{path} {error}") from error
-    except (EOFError, isal_zlib.error, gzip.BadGzipFile, UnicodeError, pa.ArrowException) as error:  # type: ignore[misc]
+    except _DAMAGE as error:
         raise ForeshockError(f"{path} is truncated or damaged: {error}") from error
     except OSError as error:
         raise ForeshockError(f"{path} cannot be read: {error.strerror or error}") from error

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from replay.files.lines import open_bytes
+from replay.files.packing import open_bytes
 from replay.files.rows import Key, Rows
 
 _TYPICAL_ROW_BYTES = 64

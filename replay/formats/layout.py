@@ -45,6 +45,8 @@ class Table:
     """Published columns that are left out on purpose."""
     staged: bool = False
     """True if its rows go to the format's `combine`. `makes` is then empty."""
+    note: str = ""
+    """What to tell the user if a trace has this table."""
 
     @property
     def used(self) -> bool:
