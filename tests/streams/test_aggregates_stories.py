@@ -15,16 +15,15 @@ from storage.totals import merge
 from storage.views import VIEWS
 from streams.aggregates import Memory, observe, totals
 from tests.bypass import Bypass
+from tests.sites import new_database
 from tests.story import EPOCH_US, Story
 
 
 @pytest.fixture(scope="module")
 def database(postgres):
     """Shared by the module, in which each test has a cluster of its own."""
-    with Database(postgres).connect() as admin:
-        admin.autocommit = True
-        admin.execute("CREATE DATABASE aggregate_stories")
-    return Database(f"{postgres.rpartition('/')[0]}/aggregate_stories")
+    with new_database(postgres) as url:
+        yield Database(url)
 
 
 @pytest.fixture
