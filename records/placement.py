@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from records.codes import ENDS, FAILURES, EventType, Kind
+from records.codes import ENDS, FAILURES, EventType, Kind, Tier
 from records.schema import column, moves_clock
 
 NARROW = (
@@ -18,6 +18,11 @@ NARROW = (
     *("disk_io_avg", "load_1"),
 )
 _TENANCY = pa.array([EventType.SCHEDULE, *ENDS], pa.int8())
+
+
+def is_online(tier: np.ndarray, scheduling_class: np.ndarray) -> np.ndarray:
+    """Marks the tasks that are sensitive to latency, or in production or above. What is unknown is NaN or below 0."""
+    return (scheduling_class >= 2) | (tier >= Tier.PRODUCTION)
 
 
 def on_machines(records: pa.Table, earlier_us: int = 0) -> pa.Table:

@@ -25,6 +25,9 @@ AVERAGED = ("cpu_avg", "cpu_peak", "memory_avg", "memory_peak", "cpu_request", "
 HELD = ("running", "cpu_requested", "memory_requested")
 USED = ("measured", *(f"{name}_{part}" for name in RESOURCES[:2] for part in ("used", "compared", "granted")))
 """`compared` is the usage of the tasks that asked for something, and `granted` is what they asked for."""
+SIDES = tuple(f"{side}_{name}" for side in ("online", "offline") for name in ("tasks", "cpu", "memory"))
+REPORTED = tuple(f"{name}_{part}" for name in RESOURCES[:2] for part in ("machines", "shares"))
+"""How many machines report their own usage of a resource, and the sum of the shares that they report."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ RUN_LENGTHS = Aggregate("run_lengths", ("alloc_set", "tier", "outcome", "bin"), 
 STATE_TIMES = Aggregate("state_times", ("alloc_set", "tier", "state", "bin"), ("count", "seconds"))
 REQUESTED = _levels("requested", HELD)
 CONSUMED = _levels("consumed", USED)
+SIDES_USED = _levels("sides_used", SIDES)
+MACHINE_SHARES = _levels("machine_shares", REPORTED)
 VERDICTS = Aggregate("verdicts", ("first", "factor", "value"), ("failed", "finished"))
 MOMENTS = Aggregate("moments", ("population", "x", "y"), ("n", "sx", "sy", "sxx", "syy", "sxy"))
 LAST_MEMORY = Aggregate("last_memory", ("outcome", "memory_class", "average_over", "peak_over"), ("runs",))

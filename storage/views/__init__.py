@@ -10,6 +10,7 @@ from storage.tables import SCHEMA, installed_views
 from storage.views import (
     colocation,
     console,
+    daily,
     durations,
     failures,
     inputs,
@@ -26,7 +27,7 @@ from storage.views import (
 from storage.views.definition import View
 
 VIEWS = [*outcomes.VIEWS, *quality.VIEWS, *inputs.VIEWS, *operations.VIEWS]
-VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS]
+VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS, *daily.VIEWS]
 VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS]
 VIEWS += colocation.VIEWS
 VIEWS += console.VIEWS

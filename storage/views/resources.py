@@ -8,8 +8,9 @@ from storage.views.sums import entries, ratio, side_by_side, view
 
 _WINDOW_S = WINDOW_US // SECOND_US
 _CAPACITY = ("machines", "cpu_capacity", "memory_capacity")
-_LEVELS = {"running": HELD, "measured": USED, "machines": _CAPACITY}
-"""Each group of levels, under the one that counts its members."""
+
+Changes = tuple[str, tuple[str, ...]]
+"""A source of changes by slot, and the names of the levels that it changes."""
 
 
 def _capacity(name: str) -> str:
@@ -39,8 +40,11 @@ def _by_slot(source: str, levels: tuple[str, ...]) -> tuple[str, dict[str, tuple
     return f"{source} e GROUP BY cluster, slot", sums
 
 
-def _stored(aggregate: Aggregate, levels: tuple[str, ...]) -> tuple[str, dict[str, tuple[str, str]]]:
-    return _by_slot(entries(aggregate), levels)
+def stored_changes(aggregate: Aggregate, levels: tuple[str, ...]) -> Changes:
+    return entries(aggregate), levels
+
+
+CAPACITY_CHANGES = (_MACHINE_CHANGES, _CAPACITY)
 
 
 # Every window from the stream's first to the last that its clock has passed, so that quiet ones have a row too.
@@ -49,13 +53,6 @@ _SLOTS = f"""(
         generate_series(c.first_us / {WINDOW_US}, min(p.clock_us) / {WINDOW_US} - 1)::float8 AS slot
     FROM clusters c JOIN progress p ON p.cluster = c.name GROUP BY c.name HAVING count(*) = c.partitions
 ) s"""
-_CHANGES = side_by_side(
-    "slot",
-    _stored(REQUESTED, HELD),
-    _stored(CONSUMED, USED),
-    _by_slot(_MACHINE_CHANGES, _CAPACITY),
-    (_SLOTS, {"shown": ("bool", "true")}),
-)
 
 
 def _mean(name: str) -> str:
@@ -63,16 +60,22 @@ def _mean(name: str) -> str:
     return f"(coalesce(sum({name}) OVER earlier, 0) + coalesce({name}_us, 0) / {WINDOW_US}) AS {name}"
 
 
-_WINDOWS = f"""(
+def window_means(*parts: Changes) -> str:
+    """Returns a table `t` with each level's mean in each window that has passed, and the window's start as `time`."""
+    changes = side_by_side("slot", *(_by_slot(*part) for part in parts), (_SLOTS, {"shown": ("bool", "true")}))
+    return f"""(
     SELECT * FROM (
         SELECT cluster, shown, to_timestamp(slot * {_WINDOW_S}) AS time,
-            {", ".join(_mean(name) for levels in _LEVELS.values() for name in levels)}
-        FROM {_CHANGES} changes
+            {", ".join(_mean(name) for _, levels in parts for name in levels)}
+        FROM {changes} changes
         WINDOW earlier AS (PARTITION BY cluster ORDER BY slot ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     ) means WHERE shown
 ) t"""
 
-_RESIDUE = 1e-9
+
+_WINDOWS = window_means(stored_changes(REQUESTED, HELD), stored_changes(CONSUMED, USED), CAPACITY_CHANGES)
+
+RESIDUE = 1e-9
 """What rounding leaves of a sum of changes that should come to 0."""
 
 
@@ -80,7 +83,7 @@ def _columns(over: str) -> list[Column]:
     """`over` is the aggregate function that spans the row's windows, if it has several."""
 
     def mean(level: str, unless_none: str = "") -> str:
-        value = f"CASE WHEN {level} > {_RESIDUE} THEN {level} ELSE 0 END"
+        value = f"CASE WHEN {level} > {RESIDUE} THEN {level} ELSE 0 END"
         return f"{over}(CASE WHEN {unless_none} > 0 THEN {value} END)" if unless_none else f"{over}({value})"
 
     columns = [

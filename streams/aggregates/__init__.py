@@ -5,6 +5,7 @@ from collections.abc import Callable
 from storage import aggregate_tables as stored
 from storage.totals import Chunk, Totals
 from streams.aggregates import (
+    daily,
     durations,
     ends,
     events,
@@ -32,6 +33,8 @@ AGGREGATES: dict[stored.Aggregate, Callable[[Facts], Chunk | None]] = {
     stored.STATE_TIMES: durations.state_times,
     stored.REQUESTED: resources.requested,
     stored.CONSUMED: resources.consumed,
+    stored.SIDES_USED: daily.sides_used,
+    stored.MACHINE_SHARES: daily.machine_shares,
     stored.VERDICTS: verdicts.verdicts,
     stored.MOMENTS: moments.moments,
     stored.LAST_MEMORY: last_usage.last_memory,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from storage.aggregate_tables import CONSUMED, FEATURES, HELD, REQUESTED, WINDOW_US
+from storage.aggregate_tables import CONSUMED, FEATURES, HELD, REQUESTED, WINDOW_US, Aggregate
 from storage.totals import Chunk
 from streams.aggregates.facts import Facts
 from streams.aggregates.lives import Mark
@@ -32,8 +32,13 @@ def consumed(facts: Facts) -> Chunk | None:
         levels[f"{resource}_used"] = np.where(known, used, 0)
         levels[f"{resource}_compared"] = np.where(known & (request > 0), used, 0)
         levels[f"{resource}_granted"] = np.where(known & (request > 0), request, 0)
+    return spanning(CONSUMED, windows, levels)
+
+
+def spanning(aggregate: Aggregate, windows: np.ndarray, levels: dict[str, np.ndarray]) -> Chunk:
+    """Raises each level for the length of its window."""
     ends = _changes(windows["time_us"], {name: -level for name, level in levels.items()})
-    return summed(CONSUMED, _changes(windows["start_us"], levels), ends)
+    return summed(aggregate, _changes(windows["start_us"], levels), ends)
 
 
 def _changes(time_us: np.ndarray, levels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ It follows docs/analysis.md and imports nothing of the product. It sees the whol
 import numpy as np
 import pandas as pd
 
-from tests.reference import failures, killers, machines, resources, workload
+from tests.reference import daily, failures, killers, machines, resources, workload
 from tests.reference.history import History
 
 QUANTILES = ("p50_s", "p90_s", "p99_s")
@@ -16,7 +16,9 @@ def expected_views(folder, until_s=None):
     """Returns each view's rows, indexed by its keys. `until_s` leaves out what is not earlier on the trace's clock."""
     history = History(folder, until_s)
     return {
-        name: rows for part in (workload, resources, machines, failures, killers) for name, rows in part.views(history)
+        name: rows
+        for part in (workload, resources, daily, machines, failures, killers)
+        for name, rows in part.views(history)
     }
 
 

@@ -10,9 +10,9 @@ WINDOW_US = 300 * 10**6
 
 
 def views(history):
-    starts = np.arange(history.first_us // WINDOW_US, history.clock_us // WINDOW_US) * WINDOW_US
-    held, used, installed = _held(history.events), _used(history.windows), _installed(history.machine_events)
-    means = pd.concat([_means(stretches, starts) for stretches in (held, used, installed)], axis=1)
+    starts = window_starts(history)
+    held, used, installed = _held(history.events), _used(history.windows), capacities(history.machine_events)
+    means = pd.concat([window_means(stretches, starts) for stretches in (held, used, installed)], axis=1)
     for resource in ("cpu", "memory"):
         means[f"{resource}_used"] = means[f"{resource}_used"].where(means.tasks_measured > 0)
         means[f"{resource}_capacity"] = means[f"{resource}_capacity"].where(means.machines > 0)
@@ -22,7 +22,11 @@ def views(history):
     yield "resource_days", _with_ratios(days.mean()).assign(windows=days.size())
 
 
-def _means(stretches, starts):
+def window_starts(history):
+    return np.arange(history.first_us // WINDOW_US, history.clock_us // WINDOW_US) * WINDOW_US
+
+
+def window_means(stretches, starts):
     begin, end = stretches.begin.to_numpy(), stretches.end.to_numpy()
     levels = stretches.drop(columns=["begin", "end"])
     amounts, means = levels.astype(float).fillna(0).to_numpy(), []
@@ -51,7 +55,7 @@ def _used(windows):
     return pd.DataFrame(levels)
 
 
-def _installed(events):
+def capacities(events):
     machines = events.groupby("machine")
     stretches = machines[["cpu_capacity", "memory_capacity"]].ffill()
     stretches = stretches.assign(begin=events.time, end=machines.time.shift(-1, fill_value=AFTER), machines=1)

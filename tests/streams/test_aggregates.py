@@ -7,7 +7,7 @@ import pytest
 from replay.simulator import simulate
 from storage import tables, totals
 from storage.database import Database
-from storage.views import durations, failures, killers, machines, resources, waste, workload
+from storage.views import daily, durations, failures, killers, machines, resources, waste, workload
 from tests.bypass import Bypass
 from tests.reference import differences, expected_views
 
@@ -27,7 +27,7 @@ def expected(trace):
 
 
 def test_the_reference_has_rows_for_every_view(expected):
-    modules = (durations, failures, killers, machines, resources, waste, workload)
+    modules = (daily, durations, failures, killers, machines, resources, waste, workload)
     assert {name for name, rows in expected.items() if len(rows)} == {v.name for part in modules for v in part.VIEWS}
     assert expected["killer_usage"].index.tolist() == [False, True]
     assert sorted(expected["workload"].index) == ["alloc_set", "job"]
