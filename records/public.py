@@ -75,8 +75,9 @@ class TaskEvent(WorkEvent, tag="task", kw_only=True):
     memory_request: Annotated[Amount | None, _about("Bytes of memory asked for.")] = None
     disk_request: Annotated[Amount | None, _about("Bytes of local disk asked for.")] = None
     cpu_limit: Annotated[Amount | None, _about("Cores above which it is throttled.")] = None
-    memory_limit: Annotated[Amount | None, _about("Bytes of memory above which it is killed.")] = None
+    memory_limit: Annotated[Amount | None, _about("Bytes of memory above which it is killed. 0 is no limit.")] = None
     replaces: Annotated[Name | int | None, _about("An ended task of the job, whose history this one takes.")] = None
+    machines: Annotated[Text | None, _about("All machines of a run that has several, separated by commas.")] = None
 
 
 class JobEvent(WorkEvent, tag="job", kw_only=True):

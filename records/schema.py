@@ -123,6 +123,7 @@ RECORD = pa.schema(
         described("task_type", pa.string(), "The source's own class of task."),
         described("cpu_set", pa.string(), "The processors that the task is bound to, as the source wrote them."),
         described("arrived_us", pa.int64(), "In the stream by machine, the cluster's clock if it is not `time_us`."),
+        described("machines", pa.string(), "All machines of the run, separated by commas. `machine` is the first."),
     ]
 )
 
@@ -136,7 +137,7 @@ FIELDS: dict[Kind, tuple[str, ...]] = {
         *_WORK,
         *("task", "machine", "program", "alloc_task", "cpu_request", "memory_request", "disk_request"),
         *("cpu_limit", "memory_limit", "different_machines", "constraints", "replaces"),
-        *("instances", "try_number", "task_type", "cpu_set"),
+        *("instances", "try_number", "task_type", "cpu_set", "machines"),
     ),
     Kind.JOB: (
         *_EVENT,

@@ -26,7 +26,7 @@ def find_readings(path: Path, formats: Sequence[Format]) -> tuple[dict[Path, Rea
     candidates: dict[Path, list[Reading]] = {}
     for file in _unpacked(files, others):
         with naming(file):
-            if sheet := open_sheet(file):
+            if sheet := open_sheet(file, [opener for source in formats for opener in source.openers]):
                 candidates[file] = recognise(file, sheet, formats)
             else:
                 others.append(file)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,10 +54,16 @@ class Lines:
             raise UnreadableError(f"is truncated: it ends in the middle of line {self.numbers[-1]}")
 
 
+@contextmanager
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+    with open_bytes(path) as content:
+        text = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+        yield text
+
+
 def read_blocks(path: Path, block_bytes: int) -> Iterator[str]:
     """Yields the file's text in whole lines. Of a line far over the limit, only a part is kept, still over it."""
-    with open_bytes(path) as content:
-        file = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+    with open_text(path) as file:
         while block := file.read(block_bytes):
             rest = skipped = file.readline(MAX_ROW_BYTES + 1)
             if len(rest) > MAX_ROW_BYTES and not rest.endswith("\n"):

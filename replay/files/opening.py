@@ -2,7 +2,7 @@
 
 import gzip
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -13,21 +13,26 @@ from isal import isal_zlib
 from records.errors import ForeshockError
 from replay.files.delimited import open_csv
 from replay.files.json_lines import open_json
-from replay.files.lines import read_blocks
+from replay.files.lines import open_text, read_blocks
 from replay.files.packing import on_disk, open_bytes
 from replay.files.parquet import open_parquet
-from replay.files.rows import HEAD_BYTES, Sheet, UnreadableError
+from replay.files.rows import HEAD_BYTES, Opener, Sheet, UnreadableError
 
 _DAMAGE = (EOFError, isal_zlib.error, gzip.BadGzipFile, tarfile.TarError, UnicodeError, pa.ArrowException)
 
 
-def open_sheet(path: Path) -> Sheet | None:
+def open_sheet(path: Path, openers: Sequence[Opener] = ()) -> Sheet | None:
     """Returns None for a file that is whole but blank, as exports leave among their shards."""
     if not on_disk(path).stat().st_size:
         raise UnreadableError("is empty")
     with open_bytes(path) as file:
         if file.read(4) == b"PAR1":
             return open_parquet(path)
+    with open_text(path) as text:
+        beginning = text.read(HEAD_BYTES)
+    for opener in openers:
+        if sheet := opener(path, beginning):
+            return sheet
     head = "".join(islice(read_blocks(path, HEAD_BYTES), 2))  # One overlong line can fill a block.
     lines = [line.strip() for line in head.split("\n") if line.strip()]
     if not lines:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import pyarrow as pa
@@ -41,6 +42,10 @@ class Sheet(Protocol):
 
     def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
         """Yields every row that is not blank, with the cells at `keys`."""
+
+
+Opener = Callable[[Path, str], Sheet | None]
+"""Given a file and its first text, opens it if it is of a kind that one format alone has."""
 
 
 class UnreadableError(Exception):

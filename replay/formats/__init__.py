@@ -1,6 +1,6 @@
 """The source formats. A new one is a module that declares a `Format`, and a line here."""
 
-from replay.formats import alibaba2017, alibaba2018, google2011, google2019, kaggle
+from replay.formats import alibaba2017, alibaba2018, google2011, google2019, kaggle, slurm
 
 FORMATS = {
     source.name: source
@@ -10,5 +10,6 @@ FORMATS = {
         kaggle.FORMAT,
         alibaba2017.FORMAT,
         alibaba2018.FORMAT,
+        slurm.FORMAT,
     )
 }

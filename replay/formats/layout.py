@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from records.codes import Kind
 from records.errors import ForeshockError
+from replay.files.rows import Opener
 from replay.formats.cells import Parser
 from replay.formats.clock import Clock, Stated, unix_us, zone_named
 from replay.formats.staging import Stage
@@ -74,6 +75,7 @@ class Format:
     repeats: bool = False
     """True if several rows may describe one event or window."""
     notes: tuple[str, ...] = ()
+    openers: tuple[Opener, ...] = ()
 
     def clock(self, stated: Stated) -> Clock:
         """Raises ForeshockError if what is stated cannot be read, or does not apply to this format."""

@@ -213,6 +213,6 @@ def _faults(records: pa.Table, now_s: float) -> Iterator[tuple[Any, str]]:
             texts = column(records, field.name)
             if not np.frombuffer(texts.buffers()[2], np.uint8).all():
                 yield pc.match_substring(texts, "\0"), f"its {field.name} holds a NUL character"
-            if field.name not in ("reason", "labels"):
+            if field.name not in ("reason", "labels", "machines"):
                 too_long = pc.greater(pc.binary_length(texts), MAX_ID_BYTES)
                 yield too_long, f"its {field.name} is over {MAX_ID_BYTES} bytes"

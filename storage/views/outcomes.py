@@ -44,7 +44,7 @@ ATTEMPTS = View(
                 *fields("s", ["job", "task", "machine"]),
                 *LIFE,
                 *fields("s", ["knn_outcome", "owner", "priority", "tier", "scheduling_class", "alloc_set"]),
-                *fields("s", ["cpu_request", "memory_request", "disk_request"]),
+                *fields("s", ["cpu_request", "memory_request", "disk_request", "machines"]),
             ],
             f"""task_events s
             LEFT JOIN task_events e ON (e.cluster, e.job, e.task, e.run) = (s.cluster, s.job, s.task, s.seq)

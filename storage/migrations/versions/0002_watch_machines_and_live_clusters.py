@@ -119,6 +119,7 @@ def upgrade() -> None:
     op.add_column("task_events", sa.Column("replaces", TEXT), schema=SCHEMA)
     op.add_column("task_events", sa.Column("task_type", TEXT), schema=SCHEMA)
     op.add_column("task_events", sa.Column("cpu_set", TEXT), schema=SCHEMA)
+    op.add_column("task_events", sa.Column("machines", TEXT), schema=SCHEMA)
     op.add_column("usage", sa.Column("disk_share", sa.Double()), schema=SCHEMA)
     op.add_column("usage", sa.Column("memory_bandwidth", sa.Double()), schema=SCHEMA)
     op.add_column("usage", sa.Column("network_in", sa.Double()), schema=SCHEMA)
