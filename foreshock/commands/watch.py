@@ -2,4 +2,7 @@
 
 import typer
 
+from foreshock.commands import watch_kubernetes
+
 watch = typer.Typer(no_args_is_help=True, help="Watch a live cluster. Starts whatever else is needed for alerts.")
+watch.command()(watch_kubernetes.kubernetes)
