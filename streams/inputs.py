@@ -50,6 +50,8 @@ def read_inputs(state: State, records: pa.Table) -> np.ndarray:
     with np.errstate(over="ignore"):
         for name in present.intersection(("kind", "type", "time_us", "start_us", *_FLAGS, *_AMOUNTS)):
             rows[name] = numbers(records, name)
+        if "memory_limit" in present:  # 0 is no limit, whereas an unknown one is taken to be the request
+            rows["memory_limit"][numbers(records, "memory_limit", np.nan) == 0] = np.inf
         if (rows["kind"] == Kind.USAGE).any():
             measures = np.stack([numbers(records, name, np.nan) for name in MEASURES], axis=1).astype(np.float32)
             rows["measures"] = np.where(np.isinf(measures), np.nan, measures)
