@@ -1,6 +1,6 @@
 """The cluster that a report is about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pandas as pd
@@ -35,8 +35,14 @@ _MACHINES = Units(
     meaning="CPU, memory and disk are in machines: 1 is all that the largest machine has.",
 )
 _ABSOLUTE = Units("cores", "bytes", "bytes", "core-hours", "byte-hours", "CPU is in cores, memory and disk in bytes.")
+_ALIBABA = replace(
+    _MACHINES,
+    cpu="cores",
+    cpu_hours="core-hours",
+    meaning="CPU is in cores. Memory and disk are in machines: 1 is all that the largest machine has.",
+)
 _UNKNOWN = Units("units", "units", "units", "unit-hours", "unit-hours", "Resources are in the source's own units.")
-UNITS = {"google": _MACHINES, "live": _ABSOLUTE}
+UNITS = {"google": _MACHINES, "alibaba": _ALIBABA, "live": _ABSOLUTE}
 """By the first word of a cluster's source."""
 
 _PLATFORMS = "SELECT DISTINCT platform FROM machine_platforms WHERE cluster = {}"

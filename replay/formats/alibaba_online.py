@@ -49,7 +49,8 @@ def containers(stage: Stage, timeline: Timeline, described: str, usage: Table, n
                 ELSE {EventType.UPDATE_RUNNING:d}
             END AS type
         FROM seen WINDOW life AS (PARTITION BY container ORDER BY at_us, ordinal)""")
-    yield Kind.TASK, "FROM containers"
+    # Containers stay at 100% of their memory for days and live on, so the request is not a limit that kills.
+    yield Kind.TASK, "SELECT *, 0 AS memory_limit FROM containers"
     yield (
         Kind.JOB,
         f"""SELECT job, min(time_us) AS time_us, arg_min(before_trace, (time_us, before_trace)) AS before_trace,

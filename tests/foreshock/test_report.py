@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from foreshock.cli import app
 from foreshock.report import wording
 from foreshock.report.page import page
-from foreshock.report.sections import policies, resources
+from foreshock.report.sections import SECTIONS, policies, resources
 from foreshock.report.snapshot import snapshot
 from foreshock.report.subject import find_subject
 from foreshock.report.survey import survey
@@ -32,6 +32,8 @@ from tests.sites import new_database
 from tests.story import EPOCH_US, Story
 
 ODD = "</script><b>it's</b> 100% \\ {x} &amp; $(x)"
+WITHOUT_NEIGHBOURS = [section for section in SECTIONS if section.title != "Neighbours"]
+"""These need CPI, and have tests of their own."""
 
 
 def store(database, story, name):
@@ -130,7 +132,7 @@ def test_the_findings_give_the_storys_numbers(database):
 
 
 def test_every_chart_is_valid_and_has_titled_axes(database):
-    for panel in panels(survey(database, "busy")).values():
+    for panel in panels(survey(database, "busy", WITHOUT_NEIGHBOURS)).values():
         assert panel.figures, panel.missing
         for figure in map(go.Figure, panel.figures):
             assert figure.data and figure.layout.xaxis.title.text and figure.layout.yaxis.title.text, panel.title
@@ -195,7 +197,7 @@ def test_a_cluster_without_records_has_no_findings(database):
     clusters.ensure(database, "empty", "live", "UTC", 1)
     found = survey(database, "empty")
     assert all(panel.missing and not panel.findings and not panel.figures for panel in panels(found).values())
-    assert page(found).count("No findings.") == 4
+    assert page(found).count("No findings.") == 5
 
 
 def test_ratios_are_not_drawn_if_only_failures_have_usage(database):
@@ -230,6 +232,7 @@ def test_the_size_is_bounded(database):
             add_machine(story.wait(hours=24), "m0").job(EventType.SUBMIT, f"j{day}")
         store(database, story, f"days{days}")
         sizes.append({title: len(panel.rows) for title, panel in panels(survey(database, f"days{days}")).items()})
+    assert all(size.pop("Usage by hour of the day") <= 24 for size in sizes)
     assert sizes[0] == pytest.approx(sizes[1], rel=0.02)
 
 
@@ -242,7 +245,9 @@ def test_the_simulators_data_is_called_simulated_under_any_name(database):
 def test_an_analyst_gets_all_but_the_policies(database, url):
     name = uuid.uuid4().hex
     analyst = Database(make_conninfo(url, user=name, password=add_analyst(database, name)))
-    lacking = [panel.missing for panel in panels(survey(analyst, "busy")).values() if not panel.figures]
+    lacking = [
+        panel.missing for panel in panels(survey(analyst, "busy", WITHOUT_NEIGHBOURS)).values() if not panel.figures
+    ]
     analyst.engine.dispose()
     assert lacking == [["Pricing policies needs the tables behind the views, which this login may not read."]]
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from foreshock.report.chart import Chart
 from foreshock.report.sections import (
+    colocation,
+    daily,
     durations,
     events,
     factors,
@@ -36,5 +38,7 @@ SECTIONS = (
     Section("Failures", "Usage before the end", last_usage.CHARTS),
     Section("Killer tasks and policy", "Tasks that keep failing", killers.CHARTS),
     Section("Killer tasks and policy", "What a policy would change", policies.CHARTS),
+    Section("Colocation", "The daily profile", daily.CHARTS),
+    Section("Colocation", "Neighbours", colocation.CHARTS),
     Section("Right-sizing", "Recommended requests", sizing.CHARTS),
 )
