@@ -21,7 +21,7 @@ from storage.database import Database
 log = logging.getLogger(__name__)
 
 ROLE = "console"
-QUICK_TIMEOUT_S, SLOW_TIMEOUT_S = 5, 300
+QUICK_TIMEOUT_S, EXPORT_TIMEOUT_S, SLOW_TIMEOUT_S = 5, 60, 300
 PAGE_ROWS = 25
 
 Row = dict[str, Any]
@@ -77,18 +77,23 @@ class Reader:
         self._database: Database | None = None
         self._connecting = threading.Lock()
 
-    def rows(self, asked: Query, values: Mapping[str, str], rows: int | None = None) -> list[Row]:
+    def rows(self, asked: Query, values: Mapping[str, str]) -> list[Row]:
         """Raises Unavailable, or psycopg.DataError for a value that is not of its parameter's type."""
-        statement = asked.composed({name: sql.Placeholder(name) for name in asked.parameters}, rows or asked.rows)
-        timeout_s = SLOW_TIMEOUT_S if asked.slow or rows else QUICK_TIMEOUT_S
+        return self.table(asked, values)[1]
 
-        def fetch(database: Database) -> list[Row]:
+    def table(self, asked: Query, values: Mapping[str, str], rows: int | None = None) -> tuple[list[str], list[Row]]:
+        """Also returns the columns' names. `rows` replaces the query's own bound, and allows more time."""
+        statement = asked.composed({name: sql.Placeholder(name) for name in asked.parameters}, rows or asked.rows)
+        timeout_s = EXPORT_TIMEOUT_S if rows else SLOW_TIMEOUT_S if asked.slow else QUICK_TIMEOUT_S
+
+        def fetch(database: Database) -> tuple[list[str], list[Row]]:
             with database.engine.connect() as connection:
                 connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{timeout_s}s'")
                 driver = connection.connection.driver_connection
                 assert driver is not None
                 # A prepared plan could not leave out the other clusters' partitions.
-                return driver.cursor(row_factory=dict_row).execute(statement, values, prepare=False).fetchall()
+                cursor = driver.cursor(row_factory=dict_row).execute(statement, values, prepare=False)
+                return [column.name for column in cursor.description or ()], cursor.fetchall()
 
         return self.using(fetch)
 

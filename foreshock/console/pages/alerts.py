@@ -1,0 +1,110 @@
+"""The list of a cluster's alerts, and the page of one: what is wrong, why, and what to do."""
+
+from flask import Blueprint, abort, render_template, request
+
+from foreshock.console import evidence, formats
+from foreshock.console.answers import Answer, ask
+from foreshock.console.cluster import LATEST, choose_cluster
+from foreshock.console.history import STATES, history, listed
+from foreshock.console.reader import Row, query
+
+pages = Blueprint("alerts", __name__)
+
+ALERT_COLUMNS = "id, severity, kind, subject, owner, tasks, opened_at, resolved_at, summary"
+WORST_FIRST = "kind <> 'source_silent', severity <> 'critical', tasks DESC, opened_at DESC, id"
+"""While a source is silent, no other alert can be trusted to be current."""
+OPEN_FIRST = "resolved_at DESC, severity <> 'critical', tasks DESC, opened_at DESC, id"
+
+ALERTS = query(
+    "alerts",
+    f"""
+    SELECT {ALERT_COLUMNS}
+    FROM alerts WHERE cluster = {{cluster}} AND (resolved_at IS NULL) = {{open}} AND {{kind}} IN (kind, '')
+    ORDER BY resolved_at DESC, {WORST_FIRST}
+    LIMIT {{rows}} OFFSET {{skip}}
+    """,
+)
+COUNTS = query(
+    "alert-counts",
+    """
+    SELECT kind, count(*) - count(resolved_at) AS open, count(resolved_at) AS resolved
+    FROM alerts WHERE cluster = {cluster} GROUP BY kind ORDER BY kind LIMIT {rows}
+    """,
+)
+ALERT = query("alert", "SELECT * FROM alerts WHERE id = {id}")
+ITEMS = query(
+    "evidence",
+    "SELECT item FROM alerts, jsonb_array_elements(evidence -> {key}::text) item WHERE id = {id} LIMIT {rows}",
+)
+ON_SUBJECT = query(
+    "alerts-on-subject",
+    f"""
+    SELECT {ALERT_COLUMNS}
+    FROM alerts WHERE cluster = {{cluster}} AND subject = {{subject}} AND id <> {{besides}}
+    ORDER BY {OPEN_FIRST} LIMIT {{rows}}
+    """,
+    rows=5,
+)
+NAMED_JOBS = query(
+    "named-jobs",
+    """
+    SELECT named.job, j.job_name, j.owner, j.started_at, j.before_trace, j.outcome, j.reason, j.exit_code
+    FROM alerts a
+    CROSS JOIN jsonb_array_elements_text(a.evidence -> 'sample_jobs') WITH ORDINALITY named (job, place)
+    LEFT JOIN LATERAL (SELECT * FROM jobs WHERE cluster = {cluster} AND job = named.job LIMIT 1) j ON true
+    WHERE a.id = {id} ORDER BY place LIMIT {rows}
+    """,
+)
+SAME_PROGRAM = query(
+    "same-program",
+    """
+    SELECT job, time AS ended_at, type AS outcome, reason, exit_code
+    FROM events
+    WHERE cluster = {cluster} AND scope = 'job' AND type IN ('finish', 'fail', 'evict', 'kill', 'lost')
+        AND program = (SELECT program FROM jobs WHERE cluster = {cluster} AND job = {job})
+        AND job <> {job} AND time <= {until}
+    ORDER BY time DESC LIMIT {rows}
+    """,
+    rows=5,
+    slow=True,
+)
+
+
+@pages.get("/alerts")
+def every() -> str:
+    cluster = choose_cluster()
+    is_open, kind = request.args.get("state") != "resolved", request.args.get("kind", "")
+    skip = max(request.args.get("skip", 0, type=int), 0)
+    alerts = ask(ALERTS, cluster=cluster.name, open=str(is_open).lower(), kind=kind, skip=skip)
+    counts = ask(COUNTS, cluster=cluster.name).rows
+    return render_template("alerts.html", alerts=alerts, counts=counts, is_open=is_open, chosen=kind, skip=skip)
+
+
+@pages.get("/alerts/<id>")
+def one(id: str) -> str:
+    found = ask(ALERT, id=id)
+    alert = found.first or abort(404, "There is no such alert. Its cluster may have been dropped.")
+    cluster, facts = choose_cluster(alert["cluster"]), alert["evidence"]
+    about = {"cluster": cluster.name, "id": id}
+    until = formats.stamp(alert["resolved_at"]) if alert["resolved_at"] else None
+    # The evidence of an owner's alert is that of its first job.
+    job = alert["job"] or (next(iter(facts.get("sample_jobs", [])), None) if "sample_tasks" in facts else None)
+    tasks = [str(task) for task in facts.get("sample_tasks", [])][::-1] if job else []
+    return render_template(
+        "alert.html",
+        alert=alert,
+        found=found,
+        job=job,
+        until=until,
+        same_program=job and ask(SAME_PROGRAM, job=job, until=formats.stamp(alert["opened_at"]), **about),
+        tables=evidence_tables(alert),
+        jobs=facts.get("sample_jobs") and ask(NAMED_JOBS, **about),
+        states=tasks and ask(STATES, job=job, tasks=listed(tasks), **about),
+        history=job and tasks and history(cluster, job, tasks, until or LATEST),
+        others=ask(ON_SUBJECT, subject=alert["subject"], besides=id, **about),
+    )
+
+
+def evidence_tables(alert: Row) -> dict[str, Answer]:
+    keys = [key for key, value in alert["evidence"].items() if evidence.is_table(value)]
+    return {key: ask(ITEMS, id=alert["id"], key=key) for key in keys}
