@@ -1,12 +1,14 @@
 # echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" > .env
+# echo "FORESHOCK_CONSOLE_TOKEN=$(openssl rand -hex 24)" >> .env
 # docker compose up --detach --scale worker=2
 # TRACE=/path/to/trace CLUSTER=name docker compose run --rm replay
+# KUBECONFIG_FILE=/path/to/kubeconfig CLUSTER=name docker compose --profile kubernetes up --detach
 name: foreshock
 
 x-foreshock: &foreshock
   build: .
   init: true
-  environment:
+  environment: &settings
     FORESHOCK_KAFKA: kafka:29092
     FORESHOCK_DATABASE_URL: postgresql://foreshock@postgres:5432/foreshock
     PGPASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in .env}
@@ -14,6 +16,7 @@ x-foreshock: &foreshock
     FORESHOCK_RETENTION_DAYS: ${FORESHOCK_RETENTION_DAYS:-}
     FORESHOCK_ALERTS: ${FORESHOCK_ALERTS:-}
     FORESHOCK_PROBE_ADDRESS: 0.0.0.0:9464 # on Compose's own network; it is not published
+    FORESHOCK_CONSOLE_URL: ${FORESHOCK_CONSOLE_URL:-http://127.0.0.1:${CONSOLE_PORT:-8750}}
   volumes:
     - compiled:/home/foreshock/compiled
   depends_on:
@@ -24,7 +27,7 @@ x-long-running: &long-running
   <<: *foreshock
   restart: unless-stopped
   stop_grace_period: 40s
-  healthcheck:
+  healthcheck: &healthcheck
     test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9464/healthz')"]
     interval: 10s
     start_period: 60s
@@ -92,6 +95,36 @@ services:
   intake:
     <<: *long-running
     command: [intake]
+
+  notify:
+    <<: *long-running
+    command: [notify, --optional]
+    environment:
+      <<: *settings
+      FORESHOCK_ALERTMANAGER: ${FORESHOCK_ALERTMANAGER:-}
+      FORESHOCK_WEBHOOK: ${FORESHOCK_WEBHOOK:-}
+      FORESHOCK_SLACK: ${FORESHOCK_SLACK:-}
+      FORESHOCK_NOTIFY_REPLAYED: ${FORESHOCK_NOTIFY_REPLAYED:-}
+
+  console:
+    <<: *long-running
+    command: [console]
+    ports:
+      - 127.0.0.1:${CONSOLE_PORT:-8750}:8750
+    environment:
+      <<: *settings
+      FORESHOCK_CONSOLE_ADDRESS: 0.0.0.0:8750
+      FORESHOCK_CONSOLE_TOKEN: ${FORESHOCK_CONSOLE_TOKEN:-} # without one it refuses to start, and the rest runs
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8750/healthz')"]
+
+  kubernetes:
+    <<: *long-running
+    profiles: [kubernetes]
+    command: [watch, kubernetes, --alone, --kubeconfig, /kubeconfig, --cluster, "${CLUSTER:-kubernetes}"]
+    volumes:
+      - ${KUBECONFIG_FILE:-./kubeconfig}:/kubeconfig:ro
 
   replay:
     <<: *foreshock

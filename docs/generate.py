@@ -8,6 +8,7 @@ from types import ModuleType
 from prometheus_client.metrics import MetricWrapperBase
 from pydantic import BaseModel
 
+from foreshock.delivery import metrics as delivery_metrics
 from foreshock.settings import Settings
 from records.asyncapi import documents
 from records.broker import Topics
@@ -75,6 +76,7 @@ def producers() -> str:
 def pages() -> dict[Path, str]:
     made = {FOLDER / "sql.md": views, FOLDER / "settings.md": settings, FOLDER / "deployment.md": worker_metrics}
     made[FOLDER / "producers.md"] = producers
+    made[FOLDER / "delivery.md"] = lambda: metrics_of(delivery_metrics)
     written = {path: f"{path.read_text().partition(MARK)[0]}{MARK}\n\n{make()}" for path, make in made.items()}
     schemas = documents(Topics()).items()
     return written | {FOLDER / "schemas" / f"{name}.json": json.dumps(s, indent=2) + "\n" for name, s in schemas}

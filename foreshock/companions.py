@@ -4,8 +4,10 @@ import time
 
 from foreshock.console.address import console_url, running_urls
 from foreshock.crew import Crew
+from foreshock.delivery.receivers import HOW_TO_SET, receivers
 from foreshock.settings import Settings
 from storage.database import Database, is_connected
+from storage.leases import is_leased
 
 CONSOLE = "console"
 CONSOLE_PATIENCE_S = 60
@@ -14,6 +16,15 @@ CONSOLE_PATIENCE_S = 60
 def companions(settings: Settings) -> list[str]:
     """Returns their commands. Each names its database sessions after itself."""
     return ["intake", CONSOLE]
+
+
+def start_delivery(crew: Crew, settings: Settings, database: Database) -> str:
+    """Starts `notify` if there is a receiver that no process serves. Returns where alerts go, in words."""
+    if not (wanted := receivers(settings)):
+        return f"no receiver, so nobody is paged. For that, {HOW_TO_SET}"
+    if not all(is_leased(database, receiver.key) for receiver in wanted) or missing(database, ["notify"]):
+        crew.start("notify")
+    return ", ".join(receiver.name for receiver in wanted)
 
 
 def missing(database: Database, commands: list[str]) -> list[str]:

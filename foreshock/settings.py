@@ -1,14 +1,16 @@
 """Settings. Flags come first, then `FORESHOCK_*` variables, then the TOML file, then the defaults."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
+    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -19,6 +21,14 @@ from records.errors import ForeshockError
 from records.policy import Policy
 
 DEFAULT_FILE = "foreshock.toml"
+
+
+def _listed(urls: Any) -> Any:
+    """One text may hold several, with spaces or commas between them."""
+    return [*filter(None, re.split(r"[\s,]*\s|,(?=https?://)", urls))] if isinstance(urls, str) else urls
+
+
+Urls = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_listed)]
 
 
 class Settings(BaseSettings):
@@ -56,6 +66,10 @@ class Settings(BaseSettings):
         pattern=r"^https?://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:[0-9]{1,5})?(/[A-Za-z0-9._~/-]*)?$",
         description="The address at which users reach the console, for links in alerts and for its Host check.",
     )
+    alertmanager: Urls = Field((), description="The URLs of the Alertmanagers that alerts are delivered to.")
+    webhook: Urls = Field((), description="The URLs of webhooks that get each alert message as a CloudEvent.")
+    slack: Urls = Field((), description="The URLs of Slack-shaped webhooks.")
+    notify_replayed: bool = Field(False, description="Whether the alerts of history are delivered too.")
     alerts: Policy = Field(Policy(), description="Thresholds and mutes.")
 
     @classmethod

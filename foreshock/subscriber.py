@@ -2,12 +2,13 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from pydantic import ValidationError
 
+from foreshock.terminal import printable
 from records.admin import TIMEOUT_S, Admin
 from records.broker import ALERT_KINDS, Broker
 from records.errors import ForeshockError
@@ -22,16 +23,8 @@ def read_alerts(broker: Broker, kinds: list[str] | None, follow: bool) -> Iterat
     """Yields what the topics hold, by cluster and event time, and with `follow` then each message as it comes."""
     if unknown := set(kinds or ()) - ALERT_KINDS.keys():
         raise ForeshockError(f"There is no alert of kind {unknown.pop()!r}. The kinds are {', '.join(ALERT_KINDS)}.")
-    partitions = _partitions(broker, [broker.topics.alerts(kind) for kind in kinds or ALERT_KINDS])
-    config = {
-        **broker.librdkafka(),
-        "group.id": f"{broker.topics.prefix}.readers",  # required, though the group is never joined
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "fetch.wait.max.ms": 50,
-    }
-    with closing(Consumer(config)) as consumer:
+    partitions = alert_partitions(Admin(broker), broker, kinds or ALERT_KINDS)
+    with closing(alert_consumer(broker)) as consumer:
         consumer.assign(partitions)
         events = _distinct(consumer, {(found.topic, found.partition) for found in partitions})
         yield from sorted(iter(lambda: next(events), None), key=lambda event: (event.data.cluster, event.time))
@@ -39,8 +32,36 @@ def read_alerts(broker: Broker, kinds: list[str] | None, follow: bool) -> Iterat
             yield from filter(None, events)
 
 
-def _partitions(broker: Broker, names: list[str]) -> list[TopicPartition]:
-    admin = Admin(broker)
+def worded(event: AlertEvent) -> str:
+    """Returns one line for a terminal."""
+    alert = event.data
+    heading = f"{event.time:%Y-%m-%d %H:%M:%S}Z {alert.cluster} {alert.kind} {alert.change} ({event.severity})"
+    return printable(f"{heading}: {alert.evidence.get('resolution', alert.summary)}".replace("\n", " "))
+
+
+def parse_alert(message: Message) -> AlertEvent | None:
+    """Warns of a message that is no alert."""
+    try:
+        return AlertEvent.model_validate_json(message.value() or b"")
+    except ValidationError:
+        log.warning("%s has a message at offset %d that is not an alert.", message.topic(), message.offset())
+        return None
+
+
+def alert_consumer(broker: Broker) -> Consumer:
+    """Returns a consumer that commits nothing, and tells when it reaches a partition's end."""
+    config = {
+        "group.id": f"{broker.topics.prefix}.readers",  # required, though the group is never joined
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 100,
+    }
+    return Consumer(broker.librdkafka() | config)
+
+
+def alert_partitions(admin: Admin, broker: Broker, kinds: Iterable[str]) -> list[TopicPartition]:
+    names = [broker.topics.alerts(kind) for kind in kinds]
     try:
         topics = admin.client.list_topics(timeout=TIMEOUT_S).topics
     except KafkaException as error:
@@ -65,12 +86,7 @@ def _distinct(consumer: Consumer, unread: set[tuple]) -> Iterator[AlertEvent | N
             if not unread:
                 yield None
             continue
-        try:
-            event = AlertEvent.model_validate_json(message.value() or b"")
-        except ValidationError:
-            log.warning("%s has a message at offset %d that is not an alert.", message.topic(), message.offset())
-            continue
-        if event.id not in seen:
+        if (event := parse_alert(message)) and event.id not in seen:
             seen[event.id] = None
             if len(seen) > REMEMBERED_IDS:
                 seen.popitem(last=False)

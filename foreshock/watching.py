@@ -1,14 +1,15 @@
 """What `foreshock watch` does for any source: starts what is not running, then runs the source's collector."""
 
 import logging
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from foreshock import settings
-from foreshock.companions import companions, missing, start_companions
+from foreshock.background import in_background
+from foreshock.companions import companions, missing, start_companions, start_delivery
 from foreshock.crew import Crew
+from foreshock.delivery.feed import Feed
+from foreshock.delivery.screen import print_alerts
 from foreshock.deployment import deploy
 from foreshock.terminal import start_logging
 from records.errors import ForeshockError
@@ -36,31 +37,20 @@ def watch(name: str, collect: Callable[[Outlet], None], alone: bool, probe_addre
         if cluster.source != LIVE:
             raise ForeshockError(f"The cluster {name} holds a replayed trace. Choose another name with --cluster.")
         if not alone:
+            log.info("Alerts are printed here, and go to %s.", start_delivery(crew, configured, database))
             wanted = missing(database, [WORKER, *companions(configured)])
             if console := start_companions(crew, configured, wanted):
                 log.info("The console is at %s", console)
         outlet = Outlet(deployment.broker, database, cluster)
         serve_probes(configured.probe_address, lambda: None, outlet.unready)
-        log.info("Watching %s. `foreshock alerts --follow` prints its alerts. Ctrl-C stops it.", name)
-        collecting = _in_background(lambda: collect(outlet))
-        while wait([collecting], 0.5).not_done:
-            crew.check()
+        log.info("Watching %s. Ctrl-C stops it.", name)
+        collecting = in_background("collector", lambda: collect(outlet))
+        if not alone:
+            with closing(Feed(deployment.broker, database, {}, replayed=False)) as feed:
+                while not collecting.done():
+                    crew.check()
+                    print_alerts(feed, name)
         try:
             collecting.result()
         except Fenced as error:
             raise ForeshockError(f"Stopping: {error}.") from None
-
-
-def _in_background(work: Callable[[], None]) -> Future[None]:
-    """An executor's thread would keep the process from ending."""
-    outcome: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            work()
-            outcome.set_result(None)
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="collector", daemon=True).start()
-    return outcome

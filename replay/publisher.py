@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from records import frames
 from records.broker import Broker
-from records.frames import Frame, Header
+from records.frames import Frame, Header, Silence
 from records.placement import by_machine
 from records.policy import Policy
 from records.schema import moves_clock
@@ -38,12 +38,17 @@ class Publisher:
         self._topic, self._database, self._sender, self._frame_rows = broker.topics.frames, database, sender, frame_rows
         stored = clusters.progress(database, cluster)
         self.through, self.clock_us = stored.through, stored.clock_us
+        self.silence = Silence()
 
-    def publish(self, records: pa.Table, model_id: int | None, policy: Policy, flush: bool = False) -> None:
+    def publish(
+        self, records: pa.Table, model_id: int | None, policy: Policy, flush: bool = False, clock_us: int = 0
+    ) -> None:
         """Queues one frame or more for every partition, so that time passes even on those with no records.
 
         `records` come from a `Router`, in order, and may be none. Call `Sender.flush` to know that Kafka has them.
+        `clock_us` is the event time after them, where more than their own times has moved it.
         """
+        earlier_us, self.clock_us = self.clock_us, clock_us or self.clock_us
         if records.num_rows:
             self.through = records["seq"][-1].as_py() + 1
             self.clock_us = max(self.clock_us, pc.max(records["time_us"].filter(moves_clock(records))).as_py() or 0)
@@ -54,9 +59,10 @@ class Publisher:
             model_id=model_id,
             policy=policy,
             flush=flush,
+            silence=self.silence,
         )
         partitions = records["family"].to_numpy() % self.cluster.partitions
-        for partition, of_machines in enumerate(by_machine(records, self.cluster.partitions)):
+        for partition, of_machines in enumerate(by_machine(records, self.cluster.partitions, earlier_us)):
             frame = Frame(header, records.take(np.flatnonzero(partitions == partition)), of_machines)
             for message in frames.encode(frame, self._frame_rows):
                 self._sender.send(self._topic, message, partition=partition)

@@ -14,19 +14,14 @@ def alerts(
     """Read the alert topics from their beginning."""
     from foreshock import settings
     from foreshock.connections import open_broker
-    from foreshock.subscriber import read_alerts
-    from foreshock.terminal import errors, printable
+    from foreshock.subscriber import read_alerts, worded
+    from foreshock.terminal import errors
 
     shown = 0
     with open_broker(settings.load()) as broker:
         for event in read_alerts(broker, kind, follow):
-            alert = event.data
-            if cluster in (None, alert.cluster):
-                heading = (
-                    f"{event.time:%Y-%m-%d %H:%M:%S}Z {alert.cluster} {alert.kind} {alert.change} ({event.severity})"
-                )
-                text = alert.evidence.get("resolution", alert.summary)
-                typer.echo(event.model_dump_json() if as_json else printable(f"{heading}: {text}"))
+            if cluster in (None, event.data.cluster):
+                typer.echo(event.model_dump_json() if as_json else worded(event))
                 shown += 1
     if not shown:
         errors.print("No alerts. Those that Kafka has expired are still in the `alerts` view.")

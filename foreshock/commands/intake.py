@@ -24,13 +24,11 @@ def intake(
     from foreshock.live_trainer import LiveTrainer
     from foreshock.terminal import start_logging
     from models.file import Model
-    from records.errors import ForeshockError
     from records.probes import serve_probes
     from replay.intake.serve import Intake
     from replay.intake.stream import Setup
 
-    if model and no_predict:
-        raise ForeshockError("--model and --no-predict contradict each other.")
+    options.check_prediction(model, no_predict)
     start_logging(timestamps=True)
     configured = settings.load(
         lateness_s=lateness_s, partitions=partitions, learn=False if no_learn else None, probe_address=probe_address

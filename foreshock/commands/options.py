@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from records.errors import ForeshockError
+
 _SELECT = "What to replay"
 
 Cluster = Annotated[str | None, Option(help="The name to store it under. By default, the folder's.", metavar="NAME")]
@@ -76,3 +78,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     gathering.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
     gathering.__annotations__ = {each.name: each.annotation for each in (*own, *shared.values())}
     return gathering
+
+
+def check_prediction(model: Path | None, no_predict: bool) -> None:
+    if model and no_predict:
+        raise ForeshockError("--model and --no-predict contradict each other.")

@@ -43,8 +43,7 @@ def request(path: Path, given: options.Replaying) -> "Request":
     from records.errors import ForeshockError
     from replay.trace import Selection, Stated, open_trace, parse_time
 
-    if given.model and given.no_predict:
-        raise ForeshockError("--model and --no-predict contradict each other.")
+    options.check_prediction(given.model, given.no_predict)
     if given.speed and not math.isfinite(given.speed):
         raise ForeshockError(f"--speed is a number of seconds, not {given.speed}.")
     trace = open_trace(path, given.trace_format, Stated(given.trace_start, given.timezone))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import compress, filterfalse
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Messages:
     arrived_s: np.ndarray
     """When intake first knew that the message was in the topic."""
     stamped_ms: np.ndarray
-    """Kafka's timestamp of the first message that was read with it from its partition."""
+    """Kafka's timestamp, which is when it was sent."""
 
 
 def survey(admin: Admin, topic: str) -> Survey:
@@ -159,7 +160,8 @@ class Reader:
         messages, self._unclaimed = self._unclaimed, []
         partitions = np.fromiter(map(Message.partition, messages), np.int32, len(messages))
         offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
-        arrived_s, stamped_ms = np.zeros(len(messages)), np.zeros(len(messages), np.int64)
+        stamped_ms = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages))
+        arrived_s = np.zeros(len(messages))
         fresh = np.ones(len(messages), bool)
         for partition in np.unique(partitions).tolist():
             rows, began, ends = (
@@ -170,7 +172,6 @@ class Reader:
             limits, seen_s = zip(*ends, (np.inf, time.time()), strict=True)
             arrived_s[rows] = np.array(seen_s)[np.searchsorted(limits, offsets[rows], "right")]
             del ends[: min(int(np.searchsorted(limits, offsets[rows[-1]], "right")), len(ends) - 1)]
-            stamped_ms[rows] = messages[rows[0]].timestamp()[1]
             if offsets[rows[0]] < began.next_offset:
                 fresh[rows] = (offsets[rows] >= began.next_offset) | np.isin(offsets[rows], began.waiting)
         values = [*map(Message.value, messages if fresh.all() else compress(messages, fresh))]

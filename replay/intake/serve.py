@@ -3,12 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing
 from typing import NoReturn, TypeVar
 
 from confluent_kafka import KafkaException
-from sqlalchemy.exc import DBAPIError, IntegrityError, NoResultFound
+from sqlalchemy.exc import IntegrityError, NoResultFound
 
 from records.admin import Admin
 from records.errors import ForeshockError
@@ -17,8 +17,8 @@ from replay.intake import metrics
 from replay.intake.reader import TopicChanged
 from replay.intake.session import Session
 from replay.intake.stream import Setup
-from storage import intake
 from storage.intake import Lease
+from storage.leases import leased
 from storage.ownership import Fenced
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ STUCK_AFTER_S = 120
 
 class Intake:
     def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+        self._setup, self._topic = setup, setup.broker.topics.records
         self._admin, self._sender = Admin(setup.broker), Sender(setup.broker)
         self._alive_s = time.monotonic()
         self._waiting_for: str | None = "starting"
@@ -50,38 +50,20 @@ class Intake:
     def run(self) -> NoReturn:
         """Works until it is interrupted, which is safe at any moment."""
         while True:
-            with self._leased() as (lease, lost):
+            with (
+                leased(self._setup.database, self._topic, self._stand_by) as (lease, lost),
+                metrics.ACTIVE.track_inprogress(),
+            ):
                 try:
                     while True:
                         self._work(lease, lost)
                 except Fenced as error:
                     log.warning("Standing back: %s.", error)
 
-    @contextmanager
-    def _leased(self) -> Iterator[tuple[Lease, threading.Event]]:
-        """A thread renews the lease, so that only a dead or frozen intake loses it, and never a busy one."""
-        database, topic = self._setup.database, self._setup.broker.topics.records
-        while not (lease := intake.acquire(database, topic)):
-            if self._waiting_for != "standing by":
-                log.info("Standing by: another intake reads %s, or did until a moment ago.", topic)
-            self._waiting_for = "standing by"
-            time.sleep(0.25)
-        over = threading.Event()
-
-        def keep_renewing(held: Lease) -> None:
-            while not over.wait(intake.LEASE_S / 5) and intake.renew(database, held):
-                pass
-            over.set()
-
-        threading.Thread(target=keep_renewing, args=[lease], name="lease", daemon=True).start()
-        metrics.ACTIVE.set(1)
-        try:
-            yield lease, over
-        finally:
-            over.set()
-            metrics.ACTIVE.set(0)
-            with suppress(DBAPIError), database.engine.begin() as connection:  # no waiting: it expires anyway
-                intake.extend(connection, lease, 0)
+    def _stand_by(self) -> None:
+        if self._waiting_for != "standing by":
+            log.info("Standing by: another intake reads %s, or did until a moment ago.", self._topic)
+        self._waiting_for = "standing by"
 
     def _work(self, lease: Lease, lost: threading.Event) -> None:
         """Returns when a new session is needed."""

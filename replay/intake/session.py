@@ -32,6 +32,8 @@ HELD_BYTES = 256 << 20
 RECORD_OVERHEAD_BYTES = 300
 MOST_UNSTORED_ENTRIES = 10_000
 ENTRY_ROWS = 65_536
+DEAF_S = 5
+"""After a longer pause between turns, as when a service was down, the sources get their full time again."""
 
 
 class Session:
@@ -44,6 +46,7 @@ class Session:
         self.roster = Roster(setup, sender)
         self._repeats, self._sorter = Repeats(intake.digests(setup.database)), Sorter()
         self._commits = 0
+        self._listening_since_s = self._turned_s = 0.0
         self._held_bytes = np.zeros(len(positions))
         self.reader = Reader(setup.broker, admin, found.topic_id, positions)
 
@@ -63,7 +66,11 @@ class Session:
 
     def turn(self) -> None:
         """Reads for a moment, and passes on what may go. Raises `Fenced` and `TopicChanged`."""
-        messages = self.reader.read(self._full(), expecting=bool(self._held_bytes.any()))
+        began_s = time.time()
+        messages = self.reader.read(self._full(), expecting=bool(self._held_bytes.any() or self._silent(began_s)))
+        if time.time() - self._turned_s > DEAF_S:
+            self._listening_since_s = time.time()
+        self._turned_s = time.time()
         if messages.values:
             self._hold(messages)
         waiting = [stream for stream in self.roster.streams.values() if len(stream.holding)]
@@ -78,8 +85,18 @@ class Session:
             if not (behind and released) and (records := stream.holding.release(now_s, behind)) is not None:
                 released[stream] = records
                 self._held_bytes -= self._weigh(records)
-        if released:
-            self._pass_on(released, now_s)
+        decided = {
+            stream: stream.frames(records, self._repeats, self._sorter, stream.holding.goes_idle(now_s))
+            for stream, records in released.items()
+        }
+        for stream in () if behind else self._silent(now_s):
+            decided.setdefault(stream, []).append(stream.silent_frame(now_s))
+        if decided:
+            self._pass_on(decided)
+
+    def _silent(self, now_s: float) -> list[Stream]:
+        streams = self.roster.streams.values()
+        return [stream for stream in streams if stream.has_fallen_silent(self._listening_since_s, now_s)]
 
     def _full(self) -> set[int]:
         return set(np.flatnonzero(self._held_bytes >= HELD_BYTES / len(self._held_bytes)).tolist())
@@ -96,12 +113,9 @@ class Session:
         self._held_bytes += self._weigh(records)
         self.roster.hold(records)
 
-    def _pass_on(self, released: dict[Stream, pa.Table], now_s: float) -> None:
-        decided = {
-            stream: stream.frame(records, self._repeats, self._sorter, stream.holding.goes_idle(now_s))
-            for stream, records in released.items()
-        }
-        pieces = [(stream, piece) for stream, frame in decided.items() for piece in frames.split(frame, ENTRY_ROWS)]
+    def _pass_on(self, decided: dict[Stream, list[frames.Frame]]) -> None:
+        wholes = [(stream, frame) for stream, each in decided.items() for frame in each]
+        pieces = [(stream, piece) for stream, frame in wholes for piece in frames.split(frame, ENTRY_ROWS)]
         entries = [
             Entry(frame.header.cluster_id, len(frame.records), frame.header.through, frame.header.clock_us, message)
             for _, (frame, message) in pieces

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from records.broker import Broker
 from records.codes import Kind
-from records.frames import Frame, Header
+from records.frames import NO_RECORDS, Frame, Header
 from records.policy import Policy
 from records.schema import FIELDS, RECORD, column, concat
 from records.sender import Sender
@@ -19,6 +19,7 @@ from replay.intake.decoding import HEARTBEAT
 from replay.intake.holding import Holding
 from replay.intake.instants import Sorter
 from replay.intake.repeats import Repeats
+from replay.intake.silence import Listener
 from replay.publisher import Publisher
 from replay.routing import Router
 from storage import clusters
@@ -46,12 +47,34 @@ class Stream:
         self.cluster, self.tally = cluster, tally
         self.holding = Holding(setup.allowance_s, cluster.first_us, tally.clock_us)
         self._setup = setup
+        self._listener = Listener(tally, setup.policy.silent_minutes)
         self._router = Router(tally.next_seq, partial(clusters.pin_jobs, setup.database, cluster))
         self._publisher = Publisher(setup.broker, setup.database, cluster, sender, setup.frame_rows)
 
-    def frame(self, released: pa.Table, repeats: Repeats, sorter: Sorter, flush: bool) -> Frame:
+    def frames(self, released: pa.Table, repeats: Repeats, sorter: Sorter, flush: bool) -> list[Frame]:
         """Decides all that workers will see of these records, and counts them. Nothing is sent."""
-        tally, first_us, kind = self.tally, self.holding.first_us, released["kind"].to_numpy()
+        spells = self._listener.spells(released, self.holding.clock_us)
+        return [self._frame(self._admit(spell, repeats, sorter), clock_us, flush) for spell, clock_us in spells]
+
+    def has_fallen_silent(self, listening_since_s: float, now_s: float) -> bool:
+        """All that had arrived by `now_s` must have been added to the holding."""
+        if not self._listener.has_news(listening_since_s, now_s):
+            return False
+        return not len(self.holding) or bool((self.holding.values("kind") == Kind.REJECT).all())
+
+    def silent_frame(self, now_s: float) -> Frame:
+        """Decides on a frame that only tells that the source has fallen silent."""
+        self._listener.announce(now_s)
+        return self._frame(NO_RECORDS, self.tally.clock_us, flush=True)
+
+    def publish(self, frame: Frame) -> None:
+        """Queues a frame that is in the journal."""
+        header, publisher = frame.header, self._publisher
+        publisher.through, publisher.silence = header.through, header.silence
+        publisher.publish(frame.records, header.model_id, header.policy, header.flush, header.clock_us)
+
+    def _admit(self, released: pa.Table, repeats: Repeats, sorter: Sorter) -> pa.Table:
+        tally, kind = self.tally, released["kind"].to_numpy()
         rejects = _rejects(released.filter(kind == Kind.REJECT), self._setup.broker.topics.records)
         usable = (kind != Kind.REJECT) & (kind != HEARTBEAT)
         time_us = released["time_us"].to_numpy()[usable]
@@ -63,21 +86,24 @@ class Stream:
         fields = [name for name in released.column_names if name in RECORD.names]
         records = released.select([*fields, "partition", "offset"]).filter(usable)
         records = sorter.sort(records, self.cluster.id).select(fields)
-        model_id = first_us and self._setup.choose_model(self.cluster, first_us, max(tally.clock_us, first_us))
         self._count(len(records), column(records, "late").true_count, int((~new).sum()), len(rejects))
-        records = self._router.route(concat([rejects, records]))
-        tally.next_seq, tally.clock_us = self._router.next_seq, self.holding.clock_us
         tally.latest_us = int(time_us.max(initial=tally.latest_us))
-        scoring = {"model_id": model_id, "policy": self._setup.policy, "flush": flush}
-        return Frame(
-            Header(cluster_id=self.cluster.id, through=tally.next_seq, clock_us=tally.clock_us, **scoring), records
-        )
+        return self._router.route(concat([rejects, records]))
 
-    def publish(self, frame: Frame) -> None:
-        """Queues a frame that is in the journal."""
-        header, publisher = frame.header, self._publisher
-        publisher.through, publisher.clock_us = header.through, header.clock_us
-        publisher.publish(frame.records, header.model_id, header.policy, header.flush)
+    def _frame(self, records: pa.Table, clock_us: int, flush: bool) -> Frame:
+        tally, first_us = self.tally, self.holding.first_us
+        model_id = first_us and self._setup.choose_model(self.cluster, first_us, max(tally.clock_us, first_us))
+        tally.next_seq, tally.clock_us = self._router.next_seq, clock_us
+        header = Header(
+            cluster_id=self.cluster.id,
+            through=tally.next_seq,
+            clock_us=clock_us,
+            model_id=model_id,
+            policy=self._setup.policy,
+            flush=flush,
+            silence=self._listener.silence,
+        )
+        return Frame(header, records)
 
     def _count(self, records: int, late: int, repeats: int, rejects: int) -> None:
         self.tally.late += late

@@ -1,0 +1,1 @@
+"""Takes alerts from their topics to Alertmanager, webhooks and the terminal."""
