@@ -1,6 +1,6 @@
 """Runs the step over a trace with no Kafka and no database: to train, and to measure."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,8 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from models.examples import continuations, job_outcomes, run_outcomes
+from models.factors import readings
 from models.file import Model
+from models.interference import Interference
 from models.learning import EXAMPLE_LIMITS, Decision, fit, last_boundary, next_boundary, refit
+from models.norms import Norms
+from models.performance import Performance
 from models.risk import RiskModel
 from records.errors import ForeshockError
 from records.frames import NO_RECORDS
@@ -20,8 +24,10 @@ from records.results import EXAMPLES, LABELS, Results
 from records.schema import moves_clock
 from replay.routing import Router
 from replay.trace import NOTHING_STATED, Selection, Stated, open_trace, parse_time, read
+from streams import machines
 from streams.detectors import Detectors, Sight
 from streams.labels import Labels
+from streams.machines import Machines
 from streams.state import State
 from streams.step import step
 
@@ -69,6 +75,9 @@ class Replay:
     clock_us: int = 0
     decisions: dict[int, Decision] = field(default_factory=dict)
     """By the time of their boundary."""
+    machines: Machines = field(default_factory=Machines)
+    _sent_us: int = 0
+    """The clock as frames would carry it, which a refit's boundary does not move. It closes the machines' windows."""
 
     def run(self, batches: Iterable[pa.Table], first_us: int | None = None) -> Iterator[Results]:
         """Yields the results of ordered records, each while `model` is still the one that made them.
@@ -103,14 +112,17 @@ class Replay:
 
     def tick(self, now_us: int) -> Results:
         """Lets time pass with no records."""
+        self._sent_us = max(self._sent_us, now_us)
         return self._step(NO_RECORDS, now_us)
 
     def _step(self, records: pa.Table, clock_us: int) -> Results:
         self.clock_us = max(self.clock_us, clock_us)
         results = step(self.state, records, self.clock_us, self.model, self.policy)
-        sight = Sight(records, on_machines(records), self.clock_us, self.policy, self.state.recall)
+        by_machine = on_machines(records, self._sent_us)
+        self._sent_us = max(self._sent_us, pc.max(records["time_us"].filter(moves_clock(records))).as_py() or 0)
+        sight = Sight(records, by_machine, self.clock_us, self.policy, self.state.recall)
         results.alerts[:] = self.labels.attach(results.alerts + self.detectors.observe(sight), records, self.state)
-        return results
+        return machines.step(self.machines, by_machine, self._sent_us, self.model, self.policy).added_to(results)
 
 
 def train(
@@ -119,20 +131,26 @@ def train(
     label: str = "trained",
     start: Model | None = None,
     stated: Stated = NOTHING_STATED,
+    only: Collection[str] = (),
 ) -> Model:
     """Returns a model learned from the traces, each up to its entry in `until`. The same traces give the same model.
 
     The LSTM begins as that of `start`, by default the starter, and a part for which the traces hold too little stays
-    as it is there. Raises ForeshockError if that is so of every part.
+    as it is there. Raises ForeshockError if that is so of every part. `only` names the parts to learn, if not all.
     """
     start = start or Model.starter()
     examples = _gather(traces, until, Model(forecaster=start.forecaster), stated)
     now_us = examples["now_us"].to_numpy()
-    parts = {
-        "runs": RiskModel().fit(run_outcomes(examples, now_us)),
-        "jobs": RiskModel().fit(job_outcomes(examples, now_us)),
-        "forecaster": fit(start.forecaster, continuations(examples)),
+    of_cpi = readings(examples)
+    learners: dict[str, Callable[[], object]] = {
+        "runs": lambda: RiskModel().fit(run_outcomes(examples, now_us)),
+        "jobs": lambda: RiskModel().fit(job_outcomes(examples, now_us)),
+        "forecaster": lambda: fit(start.forecaster, continuations(examples)),
+        "performance": lambda: Performance.fit(of_cpi.predicted),
+        "interference": lambda: Interference.fit(of_cpi.labelled),
+        "norms": lambda: Norms(rows) if len(rows := Norms().fit(of_cpi).rows) else None,
     }
+    parts = {name: learn() for name, learn in learners.items() if not only or name in only}
     if not (learned := {name: part for name, part in parts.items() if part}):
         raise ForeshockError(
             "There is too little to learn from: that takes failures in a few jobs, or some hundred usage windows."

@@ -14,6 +14,8 @@ def describe(cluster: str, summary: Summary, elapsed_s: float) -> str:
         "predictions": f"{predictions}; the model is now {summary.model}" if summary.model else "off",
         "alerts": _total(summary.alerts),
     }
+    if summary.lacks_cpi:
+        lines["no CPI"] = "the source has usage but no CPI, so interference cannot be seen and raises no alert"
     if summary.gaps:
         lines["DATA LOST"] = "Kafka deleted input that was still needed: see the `gaps` view"
     view = "rejects" if summary.rejects else "attempts"

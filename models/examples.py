@@ -21,6 +21,7 @@ class Head(IntEnum):
     JOB = 1
     RUNNING = 2
     FORECAST = 3
+    TENANT = 4
 
 
 BLOCK = np.dtype(
@@ -32,7 +33,7 @@ SURVIVAL_US = 12 * HOUR_US
 """A run that has gone on for this long counts in full as one that did not fail."""
 
 
-class _Columns:
+class Columns:
     """Arrays of equal length that are sliced together."""
 
     time_us: np.ndarray
@@ -45,7 +46,7 @@ class _Columns:
 
 
 @dataclass(frozen=True)
-class Outcomes(_Columns):
+class Outcomes(Columns):
     """Rows of features with how each run, or job, turned out, in order of time."""
 
     time_us: np.ndarray
@@ -60,7 +61,7 @@ class Outcomes(_Columns):
 
 
 @dataclass(frozen=True)
-class Continuations(_Columns):
+class Continuations(Columns):
     """Histories of usage with the windows that followed, in order of time."""
 
     time_us: np.ndarray
@@ -84,7 +85,7 @@ def _outcomes(examples: pa.Table, heads: tuple[Head, ...], layout: np.dtype, now
     Examples are drawn by their features alone, so that they give calibrated risks without their sampling weights.
     """
     age_us = now_us - examples["time_us"].to_numpy()
-    examples, rows = _decode(examples.append_column("age_us", pa.array(age_us)), heads, layout)
+    examples, rows = decode(examples.append_column("age_us", pa.array(age_us)), heads, layout)
     label = examples["label"].fill_null(-1).to_numpy()
     weight = np.where(label < 0, np.minimum(examples["age_us"].to_numpy() / SURVIVAL_US, 1), np.isin(label, ENDS))
     verdict = np.select(
@@ -96,7 +97,7 @@ def _outcomes(examples: pa.Table, heads: tuple[Head, ...], layout: np.dtype, now
 
 def continuations(examples: pa.Table) -> Continuations:
     """Puts each task's blocks end to end, and takes every window whose next six are there as an example."""
-    examples, blocks = _decode(examples, (Head.FORECAST,), BLOCK)
+    examples, blocks = decode(examples, (Head.FORECAST,), BLOCK)
     order = np.argsort(examples["subject"].to_numpy(), kind="stable")
     subject, time_us, blocks = (
         examples["subject"].to_numpy()[order],
@@ -118,7 +119,7 @@ def continuations(examples: pa.Table) -> Continuations:
     return Continuations(known_us, history, future)[np.argsort(known_us, kind="stable")]
 
 
-def _decode(examples: pa.Table, heads: tuple[Head, ...], layout: np.dtype) -> tuple[pa.Table, np.ndarray]:
+def decode(examples: pa.Table, heads: tuple[Head, ...], layout: np.dtype) -> tuple[pa.Table, np.ndarray]:
     """Returns the examples of these heads in order of time, but for any that an earlier release laid out otherwise."""
     wanted = pc.is_in(examples["head"], pa.array(heads, examples["head"].type))
     examples = examples.filter(pc.and_(wanted, pc.equal(pc.binary_length(examples["inputs"]), layout.itemsize)))

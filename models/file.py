@@ -12,18 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from models import features
+from models import factors, features
 from models.forecast import Forecaster
+from models.interference import INPUTS, Interference
 from models.neighbours import Neighbours
+from models.norms import NORM, Norms
+from models.performance import Performance
 from models.risk import Layer, RiskModel
 from records.errors import ForeshockError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has no parts for colocation. A model that has none is still written so, and keeps its name."""
 MOST_BYTES = 64 << 20
 STARTER = Path(__file__).with_name("starter.npz")
 
 _LAYOUTS = {"runs": features.RUN, "jobs": features.JOB}
 _FEATURES = {part: features.names(layout) for part, layout in _LAYOUTS.items()}
+_FACTORS = {"performance": list(factors.NAMES), "interference": list(INPUTS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,9 @@ class Model:
     runs: RiskModel = field(default_factory=RiskModel)
     jobs: RiskModel = field(default_factory=RiskModel)
     forecaster: Forecaster = field(default_factory=Forecaster.untrained)
+    performance: Performance = field(default_factory=Performance)
+    interference: Interference = field(default_factory=Interference)
+    norms: Norms = field(default_factory=Norms)
 
     @cached_property
     def name(self) -> str:
@@ -42,7 +50,9 @@ class Model:
         return f"{self.label}-{digest.hexdigest()}"
 
     def _arrays(self) -> dict[str, Any]:
-        header = {"format": FORMAT_VERSION, "label": self.label, "features": _FEATURES}
+        header = {"format": 1, "label": self.label, "features": _FEATURES}
+        if colocation := self._colocation_arrays():
+            header |= {"format": FORMAT_VERSION, "factors": _FACTORS}
         arrays = {"foreshock": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         for part in _FEATURES:
             for index, layer in enumerate(getattr(self, part).layers):
@@ -50,7 +60,20 @@ class Model:
                 arrays[f"{part}.{index}.coefficients"] = layer.coefficients
                 arrays[f"{part}.{index}.points"] = layer.neighbours.points
                 arrays[f"{part}.{index}.counts"] = layer.neighbours.counts
-        return arrays | {f"forecaster.{name}": array for name, array in sorted(self.forecaster.arrays().items())}
+        arrays |= {f"forecaster.{name}": array for name, array in sorted(self.forecaster.arrays().items())}
+        return arrays | colocation
+
+    def _colocation_arrays(self) -> dict[str, np.ndarray]:
+        """Returns none if nothing has been learned."""
+        arrays = {
+            "performance.linear": self.performance.linear,
+            "performance.trees": np.frombuffer(self.performance.trees.encode(), np.uint8),
+            "interference.components": self.interference.components,
+            "interference.parabolas": self.interference.parabolas,
+            "norms.rows": self.norms.rows,
+        }
+        learned = any(map(len, arrays.values())) or self.norms.sampling != Norms.sampling
+        return arrays | {"norms.sampling": np.array([self.norms.sampling])} if learned else {}
 
     def to_bytes(self) -> bytes:
         """The same model always gives the same bytes."""
@@ -77,15 +100,16 @@ class Model:
         try:
             arrays = _unpack(data)
             header = json.loads(arrays["foreshock"].tobytes())
-            if header["format"] != FORMAT_VERSION:
+            if header["format"] not in (1, FORMAT_VERSION):
                 raise ForeshockError(
-                    f"It has format {header['format']}, and this version of Foreshock reads {FORMAT_VERSION}."
+                    f"It has format {header['format']}, and this version of Foreshock reads up to {FORMAT_VERSION}."
                 )
-            if header["features"] != _FEATURES:
+            if header["features"] != _FEATURES or header.get("factors", _FACTORS) != _FACTORS:
                 raise ForeshockError("Another version of Foreshock made it, from other features. Train it again.")
             weights = {name.partition(".")[2]: arrays[name] for name in arrays if name.startswith("forecaster.")}
             risks = (_risk_model(arrays, part) for part in _FEATURES)
-            return cls(str(header["label"]), next(risks), next(risks), Forecaster.from_arrays(weights))
+            colocation = _colocation(arrays) if header["format"] > 1 else {}
+            return cls(str(header["label"]), next(risks), next(risks), Forecaster.from_arrays(weights), **colocation)
         except ForeshockError as error:
             raise ForeshockError(f"{source} cannot be used. {error}") from error
         except (*malformed, LookupError, TypeError, ValueError) as error:
@@ -117,6 +141,18 @@ def _unpack(data: bytes) -> dict[str, np.ndarray]:
             name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
             for name in archive.namelist()
         }
+
+
+def _colocation(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    performance = Performance(arrays["performance.linear"], arrays["performance.trees"].tobytes().decode())
+    interference = Interference(arrays["interference.components"], arrays["interference.parabolas"])
+    norms = Norms(arrays["norms.rows"], float(arrays["norms.sampling"][0]))
+    # Using them once finds parts that do not fit together now, instead of in a worker.
+    example = np.zeros((len(factors.NAMES), 1), np.float32)
+    interference.predict(example)
+    if not np.isfinite(performance.predict(example)).all() or (norms.rows.dtype, norms.rows.ndim) != (NORM, 1):
+        raise ValueError("colocation")
+    return {"performance": performance, "interference": interference, "norms": norms}
 
 
 def _risk_model(arrays: dict[str, np.ndarray], part: str) -> RiskModel:

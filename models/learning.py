@@ -7,12 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from models.examples import Continuations, Head, Outcomes, continuations, job_outcomes, run_outcomes
+from models.factors import Readings, readings
 from models.file import Model
 from models.forecast import Forecaster
-from models.risk import RiskModel
 from records.schema import DAY_US, HOUR_US
 
-EXAMPLE_LIMITS: dict[int, int] = {Head.START: 50_000, Head.JOB: 120_000, Head.RUNNING: 20_000, Head.FORECAST: 3_000}
+EXAMPLE_LIMITS: dict[int, int] = {
+    Head.START: 50_000,
+    Head.JOB: 120_000,
+    Head.RUNNING: 20_000,
+    Head.FORECAST: 3_000,
+    Head.TENANT: 30_000,
+}
 """How many of its latest examples each head keeps."""
 
 HELD_OUT = 0.15
@@ -61,14 +67,20 @@ def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
 
     `examples` are EXAMPLES with the labels that were known at the boundary. The same input gives the same model.
     The latest jobs say most about the next ones, so a winner for jobs is fitted again with those that it was judged on.
+    The jobs' norms are measured, not fitted, so the latest always take over.
     """
+    of_cpi = readings(examples)
     parts: dict[str, Any] = {
         "runs": run_outcomes(examples, boundary_us),
         "jobs": job_outcomes(examples, boundary_us),
         "forecaster": continuations(examples),
+        "performance": of_cpi.predicted,
+        "interference": of_cpi.labelled,
     }
     winners: dict[str, Any] = {}
-    report = {}
+    report: dict[str, Any] = {}
+    if HELD_OUT * len(of_cpi) >= FEWEST_HELD_OUT and (norms := model.norms.fit(of_cpi)) is not model.norms:
+        winners["norms"], report["norms"] = norms, {"norms": len(norms.rows), "learned_from": len(of_cpi), "won": True}
     for name, data in parts.items():
         if HELD_OUT * len(data) < FEWEST_HELD_OUT:
             continue
@@ -84,9 +96,9 @@ def refit(model: Model, examples: pa.Table, boundary_us: int) -> Decision:
     return Decision(replace(model, label="learned", **winners) if winners else None, report)
 
 
-def fit(start: Any, data: Outcomes | Continuations) -> RiskModel | Forecaster | None:
+def fit(start: Any, data: Outcomes | Continuations | Readings) -> Any:
     """Returns what one part of a model becomes on this data, or None if the data is too little."""
-    if isinstance(data, Outcomes):
+    if not isinstance(data, Continuations):
         return start.fit(data)
     if len(data) < FEWEST_HELD_OUT:
         return None
@@ -102,5 +114,5 @@ def _held_out(time_us: np.ndarray, of_jobs: bool) -> np.ndarray:
     return time_us >= from_us
 
 
-def _loss(part: Any, data: Outcomes | Continuations) -> float:
-    return part.loss(data) if isinstance(data, Outcomes) else part.loss(data.history, data.future)
+def _loss(part: Any, data: Outcomes | Continuations | Readings) -> float:
+    return part.loss(data.history, data.future) if isinstance(data, Continuations) else part.loss(data)

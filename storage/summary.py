@@ -22,6 +22,8 @@ class Summary:
     alerts: dict[str, int]
     model: str | None
     gaps: int
+    lacks_cpi: bool = False
+    """There is usage, and none of it has a CPI."""
 
 
 @transaction
@@ -47,6 +49,7 @@ def summarise(connection: sa.Connection, cluster: Cluster) -> Summary:
     latest = sa.select(models.name).select_from(
         tables.decisions.outerjoin(tables.models, models.id == tables.decisions.c.model_id)
     )
+    with_cpi = sa.exists().where(tables.usage.c.cluster == cluster.name, tables.usage.c.cpi.is_not(None))
     return Summary(
         records=records,
         rejects=count(tables.rejects),
@@ -58,4 +61,5 @@ def summarise(connection: sa.Connection, cluster: Cluster) -> Summary:
             latest.where(tables.decisions.c.cluster == cluster.name).order_by(tables.decisions.c.from_us.desc())
         ),
         gaps=connection.execute(sa.select(sa.func.count()).select_from(tables.gaps)).scalar_one(),
+        lacks_cpi=records["usage windows"] > 0 and not connection.scalar(sa.select(with_cpi)),
     )

@@ -8,6 +8,15 @@ import typer
 from foreshock.commands.options import Timezone, TraceStart
 from records.errors import ForeshockError
 
+PARTS = {
+    "runs": "risk of runs",
+    "jobs": "risk of jobs",
+    "forecaster": "usage forecast",
+    "performance": "CPI",
+    "interference": "interference",
+    "norms": "norms of CPI",
+}
+
 
 def train(
     traces: Annotated[list[Path], typer.Argument(metavar="TRACE...", help="Files or folders, each a trace.")],
@@ -23,6 +32,10 @@ def train(
     fresh: Annotated[bool, typer.Option("--fresh", help="Take nothing from the starter model.")] = False,
     trace_start: TraceStart = None,
     timezone: Timezone = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PART", help=f"Learn only this part; can be repeated. One of {', '.join(PARTS)}."),
+    ] = None,
 ) -> None:
     """Make a model file from traces, for `foreshock run --model`."""
     cut_offs = [None if time.lower() == "end" else time for time in until or ["end"]]
@@ -30,6 +43,8 @@ def train(
         raise ForeshockError(
             f"--until is given {len(cut_offs)} times for {len(traces)} trace(s): give one, or one each."
         )
+    if unknown := [part for part in only or () if part not in PARTS]:
+        raise ForeshockError(f"--only {unknown[0]} names no part of a model. The parts are {', '.join(PARTS)}.")
     if out.is_dir() or not out.parent.is_dir():
         raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
 
@@ -39,10 +54,12 @@ def train(
 
     start = Model() if fresh else Model.starter()
     model = offline.train(
-        traces, cut_offs * (len(traces) // len(cut_offs)), out.stem, start, Stated(trace_start, timezone)
+        traces, cut_offs * (len(traces) // len(cut_offs)), out.stem, start, Stated(trace_start, timezone), only or ()
     )
     model.save(out)
     typer.echo(f"Wrote {model.name} to {out} ({out.stat().st_size / 1e6:.1f} MB).")
-    for part, title in (("runs", "risk of runs"), ("jobs", "risk of jobs"), ("forecaster", "usage forecast")):
+    for part, title in PARTS.items():
+        if only and part not in only:
+            continue
         kept = getattr(model, part) is getattr(start, part)
         typer.echo(f"  {title:<16}{f'too little data: kept from the {start.label} model' if kept else 'learned'}")

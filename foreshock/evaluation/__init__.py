@@ -4,7 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from foreshock.evaluation import alerts, forecasts, killers, leaks, paper, risks, usage_alone
+from foreshock.evaluation import (
+    alerts,
+    forecasts,
+    interference,
+    killers,
+    leaks,
+    neighbours,
+    paper,
+    performance,
+    risks,
+    usage_alone,
+)
 from foreshock.evaluation.recording import Recording, record
 from foreshock.evaluation.section import Section
 from models.file import Model
@@ -22,6 +33,9 @@ PROTOCOLS = {
         usage_alone.killers_from_usage,
         forecasts.forecasts,
         leaks.leaks,
+        performance.performance,
+        interference.interference,
+        neighbours.neighbours,
     ),
     "paper": (paper.paper,),
 }

@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from foreshock.evaluation.recording import Recording
 from foreshock.evaluation.section import OURS, Section, share, table
-from records.errors import ForeshockError
+from foreshock.evaluation.truth import read_truth
 from records.results import AlertChange
 from records.schema import MINUTE_US
 from streams.texts import hashes
@@ -77,12 +76,9 @@ def _alert_spells(changes: list[AlertChange]) -> pd.DataFrame:
 
 
 def _read(path: Path, zero_us: int) -> pd.DataFrame:
-    try:
-        leaks = pyarrow.parquet.read_table(path, columns=["collection_id", "onset_time", "end_time", "failure_time"])
-    except (OSError, pa.ArrowException) as error:
-        raise ForeshockError(f"{path} is damaged, or is not the file that `foreshock simulate` wrote.") from error
+    leaks = read_truth(path, ["collection_id", "onset_time", "end_time", "failure_time"])
     rows = pd.DataFrame(
         {f"{name}_us": leaks[f"{name}_time"].to_numpy() + zero_us for name in ("onset", "end", "failure")}
     )
-    jobs = hashes(leaks["collection_id"].combine_chunks().cast(pa.string()))
+    jobs = hashes(pa.array(leaks["collection_id"]).cast(pa.string()))
     return rows.astype(float).fillna({"end_us": np.inf}).assign(job=jobs)

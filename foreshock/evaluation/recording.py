@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foreshock.offline import Replay
+from models.examples import Head
+from models.factors import Readings, readings
 from models.file import Model
 from models.learning import Decision
 from models.neighbours import grades
@@ -58,6 +60,10 @@ class Recording:
     zero_us: int
     truth: Path | None
     simulated: bool
+    readings: Readings
+    """The examples that were drawn for the models of CPI and interference."""
+    tenants: pd.DataFrame | None
+    """Like the view, with ids as text. They are kept only where there is a truth to hold them against."""
 
     @cached_property
     def lifecycle(self) -> pd.DataFrame:
@@ -92,7 +98,8 @@ def record(
     replay, knn_state = Replay(model, policy, learn), State()
     parts: dict[object, list[pa.Table]] = defaultdict(list)
     alerts: list[AlertChange] = []
-    simulated = False
+    simulated, examples = False, []
+    truth = path / "truth" if (path / "truth" / "leaks.parquet").is_file() else None
     with read(trace, Selection(until_us=until_us)) as ordered:
         if ordered.first_us is None or ordered.last_us is None:
             raise ForeshockError(f"{path} has no job, task or usage records{' before --until' if until_us else ''}.")
@@ -105,6 +112,9 @@ def record(
             parts["meetings"].append(results.meetings.select(["event", "usage"]))
             parts["rescores"].append(results.rescores.select(["run", "time_us", "risk"]))
             parts["flags"].append(_kept(results.killers, ("time_us",)))
+            examples.append(results.examples.filter(pc.field("head") == int(Head.TENANT)))
+            if truth:
+                parts["tenants"].append(_tenants(results.machine_windows))
             alerts += results.alerts
             simulated |= pc.is_in(column(records, "platform"), PLATFORM_NAMES).true_count > 0
     rows = {name: pa.concat_tables(parts.pop(name)).to_pandas() for name in list(parts)}
@@ -112,7 +122,6 @@ def record(
     for name in (*_COLUMNS, "flags"):
         rows[name]["alloc_set"] = rows[name]["job"].isin(alloc_sets)
     tasks, jobs, flags = (rows[name][~rows[name]["alloc_set"]] for name in (Kind.TASK, Kind.JOB, "flags"))
-    truth = path / "truth" if (path / "truth" / "leaks.parquet").is_file() else None
     return Recording(
         *(tasks, jobs, rows[Kind.USAGE], rows["meetings"], rows["rescores"], flags),
         alerts=alerts,
@@ -123,6 +132,8 @@ def record(
         zero_us=trace.zero_us,
         truth=truth,
         simulated=simulated or truth is not None,
+        readings=readings(pa.concat_tables(examples)),
+        tenants=rows.get("tenants"),
     )
 
 
@@ -132,6 +143,13 @@ def _knn_risk(state: State, scored: pa.Table, replay: Replay) -> pa.ChunkedArray
     knn = replace(model, runs=_KnnAlone(model.runs.layers), jobs=_KnnAlone(model.jobs.layers))
     policy = replay.policy.model_copy(update={"rules": _SILENT})
     return step(state, scored.drop_columns(DERIVED.names), replay.clock_us, knn, policy).records["risk"]
+
+
+def _tenants(windows: pa.Table) -> pa.Table:
+    rows = windows.select(["machine", "time_us"]).take(pc.list_parent_indices(windows["tenant_job"]))
+    for name in ("job", "task", "cpu", "cpi", "mai", "last_cpi", "cpi_threshold", "interference_score"):
+        rows = rows.append_column(name, pc.list_flatten(windows[f"tenant_{name}"]))
+    return rows
 
 
 def _kept(records: pa.Table, names: tuple[str, ...]) -> pa.Table:

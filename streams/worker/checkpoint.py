@@ -15,6 +15,7 @@ from records.errors import ForeshockError
 from streams.aggregates import Memory
 from streams.detectors import Detectors
 from streams.labels import Labels
+from streams.machines import Machines
 from streams.state import State
 
 VERSION = 2
@@ -33,10 +34,12 @@ class ClusterState:
     labels: Labels = field(default_factory=Labels)
     silent_us: int = 0
     """How much of the source's silence has been allowed for."""
+    machines: Machines = field(default_factory=Machines)
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {"": self.state.arrays(), "aggregates.": self.memory.arrays(), "detectors.": self.detectors.arrays()}
         parts |= {"labels.": self.labels.arrays(), "source.": {"silent_us": np.array([self.silent_us])}}
+        parts |= {"machines.": self.machines.arrays()}
         return {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
 
     @classmethod
@@ -46,7 +49,8 @@ class ClusterState:
 
         memory, detectors = Memory.from_arrays(part("aggregates.")), Detectors.from_arrays(part("detectors."))
         labels, silent_us = Labels.from_arrays(part("labels.")), int(arrays.get("source.silent_us", [0])[0])
-        return cls(through, clock_us, State.from_arrays(arrays), memory, detectors, labels, silent_us)
+        machines = Machines.from_arrays(part("machines."))
+        return cls(through, clock_us, State.from_arrays(arrays), memory, detectors, labels, silent_us, machines)
 
 
 def dump(clusters: dict[int, ClusterState]) -> list[memoryview]:

@@ -1,5 +1,6 @@
 """One partition's frames, from bytes to committed results. It blocks, so the agent runs it in a thread."""
 
+import logging
 import threading
 import time
 from dataclasses import dataclass, replace
@@ -21,18 +22,21 @@ from storage.ownership import Claim
 from storage.rows import Batch, rows_of
 from storage.views.outcomes import RISKIEST_COUNT
 from storage.writer import Writer
-from streams import aggregates
+from streams import aggregates, machines
 from streams.detectors import Sight
 from streams.step import riskiest, step
 from streams.worker import metrics, outgoing
 from streams.worker.catalog import Catalog
 from streams.worker.checkpoint import ClusterState
 
+log = logging.getLogger(__name__)
+
 RISKIEST_EVERY_S = 1.0
 RECORDS_PER_FRAME = 100  # what a frame counts for besides its records, so that an idle stream is checkpointed too
 
 # Partitions take turns at the step, and overlap only while they wait for PostgreSQL.
 _stepping = threading.Lock()
+_cpi_settled: set[int] = set()  # the clusters of which this worker knows whether they report CPI
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,10 @@ class Processor:
             held.state.alerts.postpone(gap_us)
             results = step(held.state, records, held.clock_us, model, header.policy)
             results.alerts[:] = held.labels.attach(results.alerts + held.detectors.observe(sight), records, held.state)
+            held.machines.postpone(gap_us)
+            results = machines.step(held.machines, by_machine, held.clock_us, model, header.policy).added_to(results)
+            if len(results.machine_windows) and cluster.id not in _cpi_settled:
+                _settle_cpi(cluster, held.machines.reports_cpi())
             facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
         if rebuilding:
             return Batch(None)
@@ -157,6 +165,13 @@ class Processor:
         }
         rejects = pa.Table.from_pylist([reject])
         return Batch(None, {tables.rejects: rejects}, outgoing=outgoing.reject_messages(rejects, self._services.topics))
+
+
+def _settle_cpi(cluster: Cluster, reported: bool | None) -> None:
+    if reported is not None:
+        _cpi_settled.add(cluster.id)
+    if reported is False:
+        log.info("%s reports usage but no CPI so far. Without CPI there are no interference alerts.", cluster.name)
 
 
 def _decode(message: Message) -> Frame | BrokenFrame:

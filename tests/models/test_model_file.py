@@ -49,7 +49,7 @@ def test_the_starter_is_small_and_has_not_learned_outcomes_from_stray_usage():
         (lambda: rewritten(extra=np.array([{}], object)), "damaged"),
         (lambda: rewritten(**{"runs.0.points": np.zeros((3, 2), np.int8)}), "damaged"),
         (lambda: rewritten(**{"runs.0.trees": np.frombuffer(b"tree\n", np.uint8)}), "damaged"),
-        (lambda: rewritten(header={"format": 2}), "format 2"),
+        (lambda: rewritten(header={"format": 3}), "format 3"),
         (lambda: rewritten(header={"features": {}}), "Train it again"),
         (bomb, "more than 64 MiB"),
     ],

@@ -1,0 +1,117 @@
+"""A container's CPI in a window, from its factors: boosted trees that correct a ridge regression.
+
+Both work on the logarithm of CPI over the task's recent level, so that they carry from one program to another.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from models import regression
+from models.factors import NAMES, Readings, places
+
+FEWEST_READINGS = 200
+MOST_CHANGE = 1.5
+"""A stray reading counts as no further than this from the level, in log CPI."""
+RIDGE = 30.0
+
+_LEVELS = places("recent_cpi", "job_norm", "last_cpi", "usual_cpi")
+_TREES = {
+    "objective": "regression",
+    "num_iterations": 24,
+    "learning_rate": 0.2,
+    "num_leaves": 10,
+    "min_data_in_leaf": 40,
+    "lambda_l2": 100,
+    "max_bin": 63,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "seed": 0,
+    "verbosity": -1,
+}
+
+
+def relative(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the level of log CPI (the task's, or else its job's, or 0), and the factors with CPI taken from there."""
+    recent, norm = factors[_LEVELS[:2]]
+    level = np.nan_to_num(np.where(np.isnan(recent), norm, recent))
+    inputs = factors.copy()
+    inputs[_LEVELS] -= level
+    return level, inputs
+
+
+def change(cpi: np.ndarray, level: np.ndarray) -> np.ndarray:
+    return (np.log(cpi) - level).clip(-MOST_CHANGE, MOST_CHANGE)
+
+
+@dataclass(frozen=True, eq=False)
+class Performance:
+    """Untrained, it predicts the level."""
+
+    linear: np.ndarray = field(default_factory=lambda: np.zeros((0, len(NAMES)), np.float32))
+    """The rows are each input's mean, least and greatest value, and its coefficient."""
+    trees: str = ""
+    """In LightGBM's text format."""
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.trees)
+
+    def predict(self, factors: np.ndarray) -> np.ndarray:
+        """Returns CPI. A row's result does not depend on the other rows."""
+        level, inputs = relative(factors)
+        if self.trees:
+            correction = self._booster.predict(inputs.T, raw_score=True, num_threads=1).astype(np.float32)
+            level += (_regress(self.linear, inputs) + correction).clip(-MOST_CHANGE, MOST_CHANGE)
+        return np.exp(level)
+
+    def loss(self, data: Readings) -> float:
+        """Returns the mean squared error of log CPI."""
+        return float(np.mean(change(data.rows["cpi"], np.log(self.predict(data.factors))) ** 2, dtype=np.float64))
+
+    @staticmethod
+    def fit(data: Readings) -> "Performance | None":
+        """Returns None if the readings are too few."""
+        import lightgbm
+
+        if len(data) < FEWEST_READINGS:
+            return None
+        level, inputs = relative(data.factors)
+        target = change(data.rows["cpi"], level)
+        linear = _ridge(inputs, target)
+        rest = lightgbm.Dataset(inputs.T, target - _regress(linear, inputs), feature_name=list(NAMES))
+        return Performance(linear, lightgbm.train(_TREES, rest).model_to_string())
+
+
+def _centred(linear: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Keeps the inputs within what was learned from. An unknown one counts as the mean."""
+    mean, least, most = linear[:3, :, None]
+    centred = inputs.clip(least, most)
+    centred -= mean
+    centred[np.isnan(centred)] = 0
+    return centred
+
+
+def _regress(linear: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    return regression.apply(linear[3], _centred(linear, inputs))
+
+
+def _ridge(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import Ridge
+    from threadpoolctl import threadpool_limits
+
+    linear = np.zeros((4, len(inputs)), np.float32)
+    for place, values in enumerate(inputs):
+        if len(known := values[~np.isnan(values)]):
+            least, most = np.quantile(known, [0.001, 0.999])
+            linear[:3, place] = known.clip(least, most).mean(), least, most
+    centred = _centred(linear, inputs).T.astype(np.float64)
+    scale = centred.std(axis=0) + 1e-3
+    with threadpool_limits(1):  # or the result depends on the number of cores
+        linear[3] = Ridge(RIDGE).fit(centred / scale, target).coef_ / scale
+    return linear

@@ -1,0 +1,58 @@
+"""Turns the stream by machine into the numbers that compiled code reads, and finds the rows that they are about."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from records.codes import Kind
+from records.placement import is_online
+from records.schema import AFTER_TRACE_US, column
+from streams.inputs import numbers
+from streams.machines.layout import INPUT, WINDOW_US
+from streams.pool import Pool
+from streams.texts import Heap, hashes
+
+MOST = 1e30
+_AMOUNTS = [name for name in INPUT.names or () if INPUT[name] == np.float32]
+
+
+def read_inputs(records: pa.Table, tenants: Pool, machines: Pool, heap: Heap) -> np.ndarray:
+    """Returns an INPUT row for each record of the partition's own machines, and one more that is about nothing."""
+    own = ~numbers(records, "elsewhere", False) & (numbers(records, "time_us") < AFTER_TRACE_US)
+    records = (records if own.all() else records.filter(own)).combine_chunks()
+    inputs = np.zeros(len(records) + 1, INPUT)
+    if not len(records):
+        return inputs
+    rows = inputs[:-1]
+    for name in ("kind", "type", "time_us", "start_us", "alloc_set", "before_trace"):
+        rows[name] = numbers(records, name)
+    for name in _AMOUNTS:
+        values = numbers(records, name, np.nan)
+        rows[name] = np.where((values >= 0) & (values < MOST), values, np.nan)
+    rows["online"] = is_online(numbers(records, "tier"), numbers(records, "scheduling_class"))
+    arrived_us = pc.coalesce(column(records, "arrived_us"), records["time_us"]).to_numpy()
+    rows["window"] = -(-arrived_us // WINDOW_US)
+    if (rows["kind"] == Kind.MACHINE).any():
+        rows["platform"] = intern(heap, column(records, "platform"))
+    _locate(records, rows, tenants, machines, heap)
+    return inputs
+
+
+def intern(heap: Heap, texts: pa.Array) -> np.ndarray:
+    """Adds each distinct text once, and returns the references."""
+    encoded = texts.dictionary_encode(null_encoding="encode")
+    return heap.add(encoded.dictionary)[encoded.indices.to_numpy()]
+
+
+def _locate(records: pa.Table, rows: np.ndarray, tenants: Pool, machines: Pool, heap: Heap) -> None:
+    names, jobs, tasks = (column(records, name) for name in ("machine", "job", "task"))
+    machine_keys = hashes(names)
+    rows["machine"], fresh = machines.locate(machine_keys)
+    if len(fresh):
+        machines.rows["name"][rows["machine"][fresh]] = heap.add(names.take(fresh))
+    rows["tenant"], fresh = tenants.locate(hashes(tasks, hashes(jobs, machine_keys)))
+    if len(fresh):
+        slots = rows["tenant"][fresh]
+        tenants.rows["machine"][slots] = rows["machine"][fresh]
+        tenants.rows["job"][slots] = intern(heap, jobs.take(fresh))
+        tenants.rows["task"][slots] = heap.add(tasks.take(fresh))
