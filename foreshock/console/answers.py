@@ -11,7 +11,7 @@ from flask import current_app, g, url_for
 from foreshock.console.reader import Query, Reader, Row
 from foreshock.console.refresher import Refresher, Result
 
-PATIENCE_S = 0.15
+PATIENCE_S = 0.1
 """For so long after a request began, it waits for slow answers. The page's next update brings the rest."""
 
 
@@ -20,7 +20,7 @@ class Sources:
     """`surveys` are about a whole cluster and can take minutes. They never hold up the `lookups`."""
 
     reader: Reader
-    lookups: Refresher = field(default_factory=lambda: Refresher(at_once=3, kept=256, fresh_s=2))
+    lookups: Refresher = field(default_factory=lambda: Refresher(at_once=3, kept=256, fresh_s=0.5))
     surveys: Refresher = field(default_factory=lambda: Refresher(at_once=2, kept=32, fresh_s=20))
 
 

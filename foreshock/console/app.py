@@ -1,10 +1,10 @@
 """The application: its pages, what every template can use, and the pages for when something is amiss."""
 
 import gzip
+import re
 import time
 from functools import cache
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -14,6 +14,7 @@ import psycopg
 from flask import Flask, Response, abort, g, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from plotly.io.json import to_json_plotly
+from plotly.offline import get_plotlyjs
 from werkzeug.exceptions import HTTPException
 
 from foreshock.console import evidence, formats
@@ -27,7 +28,7 @@ from foreshock.report import wording
 PAGES = (overview, alerts, jobs, machine, search, workload, models, exports)
 FILTERS = (
     *(formats.number, formats.percent, formats.risk, formats.quantity, formats.span, formats.when, formats.ago),
-    *(formats.stamp, formats.cause, formats.words, wording.capital, kind),
+    *(formats.effort, formats.stamp, formats.cause, formats.words, wording.capital, kind),
 )
 KEPT_S = 365 * 86_400
 """For how long browsers keep files. The address of each changes with its content."""
@@ -63,6 +64,7 @@ def _prepare_templates(app: Flask) -> None:
         "link": _link,
         "evidence": evidence,
         "OUTCOMES": formats.OUTCOMES,
+        "map_styles": "".join(re.findall(r'getElementById\("([0-9a-f]{64})"', get_plotlyjs())[:1]),
         "versions": {name: version(name) for name in ("foreshock", "plotly")},
     }
     for name in templates.list_templates():
@@ -84,7 +86,7 @@ def _begin() -> None:
 
 @cache
 def _packed_plotly() -> bytes:
-    return gzip.compress(files("plotly").joinpath("package_data", "plotly.min.js").read_bytes(), 4)
+    return gzip.compress(get_plotlyjs().encode(), 4)
 
 
 def _plotly() -> Response:
@@ -96,6 +98,8 @@ def _refused(error: HTTPException) -> ResponseReturnValue:
     headers = [(name, value) for name, value in error.get_headers() if name == "Allow"]
     problem = {404: "Not found", 500: "The console has met a fault"}.get(error.code or 0, error.name)
     advice = "Its log says more. Other pages may still work." if error.code == 500 else error.description
+    if error.code == 404 and not request.endpoint:
+        advice = "The console has no page at this address."
     return render_template("trouble.html", problem=problem, advice=advice, passing=False), error.code or 500, headers
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from statistics import median_high
 from typing import Any
 
 from foreshock.console import formats
@@ -19,19 +20,16 @@ Series = tuple[str, Points, str, dict[str, Any]]
 """A line's name, points, colour and style."""
 
 
-def _time_axis(**options: Any) -> f.Axis:
-    return f.date_axis("") | {"title": None, "nticks": 7, "tickangle": 0, "hoverformat": "%b %-d, %H:%M:%S"} | options
-
-
 def _over_time(traces: list[f.Trace], y: f.Axis, **layout: Any) -> Figure:
-    figure = f.figure("", traces, _time_axis(), y, **{"height": HEIGHT, "hovermode": "x unified", **layout})
+    x = f.date_axis("") | {"title": None, "tickangle": 0, "hoverformat": "%b %-d, %H:%M:%S"}
+    figure = f.figure("", traces, x, y, **{"height": HEIGHT, "hovermode": "x unified", **layout})
     figure["layout"]["legend"] |= {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
     return figure
 
 
 def _scaled(unit: str, values: Sequence[float | None]) -> tuple[f.Axis, float]:
     name, size = formats.scale(unit, max((value or 0 for value in values), default=0))
-    return f.axis(name[:1].upper() + name[1:], hoverformat=",.3~r"), size
+    return f.axis(name[:1].upper() + name[1:], hoverformat=",.3~r", separatethousands=True), size
 
 
 def lines(series: Sequence[Series], unit: str) -> Figure | None:
@@ -63,10 +61,15 @@ def stacks(rows: list[Row], parts: dict[str, tuple[str, str]], unit: str) -> Fig
     return figure
 
 
+def window_length(rows: list[Row]) -> timedelta:
+    """Returns the usual one. A run's first and last windows are shorter."""
+    return median_high([row["time"] - row["start_time"] for row in rows] or [timedelta()])
+
+
 def points(rows: list[Row], column: str, ahead: bool = False) -> Points:
     """Rows are windows in order. The line breaks where some are missing. `ahead` moves it on by one window."""
     drawn: Points = []
-    step = max((row["time"] - row["start_time"] for row in rows), default=timedelta())
+    step = window_length(rows)
     for before, row in zip([None, *rows], rows, strict=False):
         if before and row["start_time"] - before["time"] > step:
             drawn.append((row["start_time"], None))
@@ -91,7 +94,7 @@ def timeline(runs: list[Row], lane: str | None, now: datetime) -> Figure | None:
         if own:
             places, starts, ends, texts = zip(*own, strict=True)
             lengths_ms = [(end - start) / timedelta(milliseconds=1) for _, start, end, _ in own]
-            bars = f.columns(state, lengths_ms, places, RUN_COLOURS[state], base=starts, orientation="h", opacity=0.6)
+            bars = f.columns(state, lengths_ms, places, RUN_COLOURS[state], base=starts, orientation="h", opacity=0.5)
             # A mark at each end tells runs apart, and shows those too short for a bar.
             stroke = {"color": RUN_COLOURS[state], "width": 2}
             symbol = {"Failed": "x-thin", "Lost": "x-thin", RUNNING: "triangle-right"}.get(state, "line-ns")

@@ -22,13 +22,14 @@ LABELS = {
     "owners": "Owners affected",
     "expected_owners": "Owners on an average machine",
     "jobs": "Jobs affected",
+    "last_record_at": "Last record",
     "online": "Kind of work",
     "cpi_norm": "Usual CPI",
 }
 """In the order in which they are shown. Other keys follow, labelled by their names."""
 
 SHOWN_ELSEWHERE = ("resolution", "sample_tasks", "sample_jobs")
-_SECONDS = {"s": 1, "seconds": 1, "minutes": 60, "hours": 3600}
+_SECONDS = {"s": 1, "seconds": 1, "minutes": 60}
 
 
 def is_table(value: Any) -> bool:
@@ -86,6 +87,8 @@ def _number(key: str, value: float, units: Units) -> str:
         return f"{formats.number(value)}\N{MULTIPLICATION SIGN}"
     if last in ("cpu", "memory") or (before in ("cpu", "memory") and last == "hours"):
         return formats.quantity(value, units.of(f"{before}_hours" if last == "hours" else last))
+    if last == "hours":
+        return formats.effort(value)
     if unit := next((word for word in (last, before) if word in _SECONDS), None):
         return formats.span(value * _SECONDS[unit])
     return formats.number(value)

@@ -57,6 +57,11 @@ def span(length: timedelta | float | None) -> str:
     return " ".join(f"{count:,} {unit}" for count, unit in parts[first : first + 2] if count)
 
 
+def effort(hours: float) -> str:
+    """Is for time that many tasks add up to, where days would read as time that has passed."""
+    return span(3600 * hours) if hours < 24 else f"{wording.amount(hours)} h"
+
+
 def when(time: datetime | None, year: bool = False) -> str:
     return f"{time.day} {time:%b}{f' {time.year}' if year else ''}, {time:%H:%M:%S}" if time else UNKNOWN
 

@@ -1,15 +1,15 @@
 """The recent past of a few tasks, for the pages of alerts, jobs and tasks. Every lookup goes by index."""
 
-import json
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from foreshock.console import charts
 from foreshock.console.answers import Answer, ask
 from foreshock.console.cluster import LATEST, Cluster
 from foreshock.console.reader import Row, query
+from foreshock.console.tasks import ITS, LISTED, listed
 from foreshock.report import figures as f
 from foreshock.report.chart import Figure
 
@@ -17,34 +17,13 @@ RISK_LINES = (f.BLUE, f.ORANGE, f.GREEN, f.PURPLE)
 MOST_MACHINE_LANES = 8
 RUNS_A_TASK = 40
 
-_ITS = "cluster = {cluster} AND job = {job} AND task = t.task"
-_LISTED = "jsonb_array_elements_text({tasks}::jsonb) WITH ORDINALITY t (task, place)"
-
-
-def states_of(tasks: str) -> str:
-    """Returns a SELECT of how each task stands. `tasks` is a table `t` with the column `task`."""
-    return f"""SELECT t.task, a.outcome, a.reason, a.exit_code, a.machine, a.started_at, a.ended_at, a.before_trace,
-        (SELECT count(*) FROM events WHERE {_ITS}
-            AND scope = 'task' AND type IN ('fail', 'lost')) AS failures,
-        (SELECT risk FROM predictions WHERE {_ITS} AND risk IS NOT NULL
-            AND time >= greatest(a.started_at, (
-                SELECT time FROM usage WHERE {_ITS} ORDER BY time DESC LIMIT 1 OFFSET 1), '-infinity')
-            ORDER BY time DESC LIMIT 1) AS risk
-    FROM {tasks}
-    LEFT JOIN LATERAL (
-        SELECT * FROM task_attempts WHERE {_ITS}
-        ORDER BY started_at DESC, ended_at DESC LIMIT 1
-    ) a ON true"""
-
-
-STATES = query("task-states", f"\n    {states_of(_LISTED)}\n    ORDER BY t.place LIMIT {{rows}}")
 RUNS = query(
     "runs",
     f"""
     SELECT a.task, started_at, ended_at, outcome, reason, exit_code, machine, risk_at_start, before_trace,
         cpu_request, cpu_limit, memory_request, memory_limit
-    FROM {_LISTED}, LATERAL (
-        SELECT * FROM task_attempts WHERE {_ITS} AND started_at <= {{until}}
+    FROM {LISTED}, LATERAL (
+        SELECT * FROM task_attempts WHERE {ITS} AND started_at <= {{until}}
         ORDER BY started_at DESC, ended_at DESC LIMIT {{rows}}
     ) a
     ORDER BY t.place, started_at DESC, ended_at DESC
@@ -70,8 +49,8 @@ RISKS = query(
     "risks",
     f"""
     SELECT t.task, time, risk, kind
-    FROM {_LISTED}, LATERAL (
-        SELECT * FROM predictions WHERE {_ITS}
+    FROM {LISTED}, LATERAL (
+        SELECT * FROM predictions WHERE {ITS}
             AND time BETWEEN {{since}} AND {{until}} AND risk IS NOT NULL
         ORDER BY time DESC LIMIT {{rows}}
     ) p
@@ -79,10 +58,6 @@ RISKS = query(
     """,
     rows=400,
 )
-
-
-def listed(tasks: Sequence[str]) -> str:
-    return json.dumps(list(tasks), ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -106,6 +81,10 @@ class History:
         cuts = [self.usage.rows[0]["time"]] if self.usage.full else []
         cuts += [self.own_runs[-1]["started_at"]] if len(self.own_runs) >= RUNS_A_TASK else []
         return max(cuts, default=None)
+
+    @property
+    def window(self) -> timedelta:
+        return charts.window_length(self.usage.rows)
 
     @property
     def memory_limit(self) -> float | None:
@@ -141,7 +120,14 @@ class History:
         series: list[charts.Series] = []
         for task, colour in zip(self.tasks, RISK_LINES, strict=False):
             scored = [(row["time"], row["risk"]) for row in self.risks.rows if row["task"] == task]
-            series.append((f"Task {f.shorten(task, f.LONGEST_LABEL)}", scored, colour, {"shape": "hv"}))
+            series.append(
+                (
+                    f"Task {f.shorten(task, f.LONGEST_LABEL)}" if self.tasks[1:] else "Risk",
+                    scored,
+                    colour,
+                    {"shape": "hv"},
+                )
+            )
         return charts.lines(series, "%")
 
     def _windows(self, resource: str) -> list[Row]:

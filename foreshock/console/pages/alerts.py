@@ -5,12 +5,13 @@ from flask import Blueprint, abort, render_template, request
 from foreshock.console import evidence, formats
 from foreshock.console.answers import Answer, ask
 from foreshock.console.cluster import LATEST, choose_cluster
-from foreshock.console.history import STATES, history, listed
+from foreshock.console.history import history
 from foreshock.console.reader import Row, query
+from foreshock.console.tasks import NOTABLE_TASKS, STATES, listed
 
 pages = Blueprint("alerts", __name__)
 
-ALERT_COLUMNS = "id, severity, kind, subject, owner, tasks, opened_at, resolved_at, summary"
+ALERT_COLUMNS = "id, severity, kind, subject, owner, tasks, opened_at, changed_at, resolved_at, summary"
 WORST_FIRST = "kind <> 'source_silent', severity <> 'critical', tasks DESC, opened_at DESC, id"
 """While a source is silent, no other alert can be trusted to be current."""
 OPEN_FIRST = "resolved_at DESC, severity <> 'critical', tasks DESC, opened_at DESC, id"
@@ -55,6 +56,16 @@ NAMED_JOBS = query(
     WHERE a.id = {id} ORDER BY place LIMIT {rows}
     """,
 )
+RESTARTS = query(
+    "restarts",
+    """
+    SELECT killer, sum(failed)::bigint AS failed, sum(finished)::bigint AS finished,
+        sum(killed + evicted)::bigint AS stopped
+    FROM rescheduling WHERE cluster = {cluster} AND cause <> 'evict'
+    GROUP BY killer HAVING sum(restarts) > sum(unfinished) ORDER BY killer
+    """,
+    slow=True,
+)
 SAME_PROGRAM = query(
     "same-program",
     """
@@ -89,7 +100,9 @@ def one(id: str) -> str:
     until = formats.stamp(alert["resolved_at"]) if alert["resolved_at"] else None
     # The evidence of an owner's alert is that of its first job.
     job = alert["job"] or (next(iter(facts.get("sample_jobs", [])), None) if "sample_tasks" in facts else None)
-    tasks = [str(task) for task in facts.get("sample_tasks", [])][::-1] if job else []
+    named = [str(task) for task in reversed(facts.get("sample_tasks", []))]
+    states = job and ask(STATES if named else NOTABLE_TASKS, job=job, tasks=listed(named), after="", **about)
+    tasks = [row["task"] for row in states.rows] if states else []
     return render_template(
         "alert.html",
         alert=alert,
@@ -99,7 +112,8 @@ def one(id: str) -> str:
         same_program=job and ask(SAME_PROGRAM, job=job, until=formats.stamp(alert["opened_at"]), **about),
         tables=evidence_tables(alert),
         jobs=facts.get("sample_jobs") and ask(NAMED_JOBS, **about),
-        states=tasks and ask(STATES, job=job, tasks=listed(tasks), **about),
+        states=tasks and states,
+        restarts=alert["kind"] == "crash_loop" and ask(RESTARTS, **about),
         history=job and tasks and history(cluster, job, tasks, until or LATEST),
         others=ask(ON_SUBJECT, subject=alert["subject"], besides=id, **about),
     )

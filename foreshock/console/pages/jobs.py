@@ -4,25 +4,14 @@ from flask import Blueprint, abort, render_template, request
 
 from foreshock.console.answers import ask
 from foreshock.console.cluster import Cluster, argument, choose_cluster, until
-from foreshock.console.history import STATES, history, listed, states_of
+from foreshock.console.history import history
 from foreshock.console.pages.alerts import ALERT_COLUMNS, OPEN_FIRST
 from foreshock.console.reader import Row, query
+from foreshock.console.tasks import NOTABLE_TASKS, OF_JOB, STATES, TASKS, listed
 
 pages = Blueprint("jobs", __name__)
 
-_JOB = "cluster = {cluster} AND job = {job}"
-# Stepping from each id to the next reads one row a task, where DISTINCT would read all of a job's events.
-_WALK = f"""WITH RECURSIVE walk (task) AS (
-        SELECT {{after}}::text COLLATE "C"
-        UNION ALL
-        SELECT least(
-            (SELECT task FROM events WHERE {_JOB} AND task > w.task AND scope = 'task'
-                ORDER BY task LIMIT 1),
-            (SELECT task FROM usage WHERE {_JOB} AND task > w.task ORDER BY task LIMIT 1))
-        FROM walk w WHERE w.task IS NOT NULL
-    ), next AS (SELECT task FROM walk WHERE task > {{after}} LIMIT {{rows}})"""
-
-JOB = query("job", f"SELECT * FROM jobs WHERE {_JOB}")
+JOB = query("job", f"SELECT * FROM jobs WHERE {OF_JOB}")
 JOB_ALERTS = query(
     "job-alerts",
     f"""
@@ -35,35 +24,19 @@ JOB_ALERTS = query(
     """,
     rows=5,
 )
-NOTABLE_TASKS = query(
-    "notable-tasks",
-    f"""
-    {_WALK}, named (task, place) AS (
-        (SELECT jsonb_array_elements_text(evidence -> 'sample_tasks'), CASE WHEN resolved_at IS NULL THEN 1 ELSE 3 END
-            FROM alerts WHERE {_JOB} ORDER BY resolved_at DESC LIMIT {{rows}})
-        UNION ALL (SELECT task, 2 FROM riskiest_tasks WHERE {_JOB} ORDER BY risk DESC, task LIMIT {{rows}})
-        UNION ALL (SELECT task, 4 FROM killer_tasks WHERE {_JOB} ORDER BY task LIMIT {{rows}})
-        UNION ALL SELECT task, 5 FROM next
-    ), chosen AS (SELECT task, min(place) AS place FROM named GROUP BY task ORDER BY 2, 1 LIMIT {{rows}})
-    {states_of("chosen t")}
-    ORDER BY t.place, failures DESC, t.task
-    """,
-    rows=10,
-)
-TASKS = query("tasks", f"\n    {_WALK}\n    {states_of('next t')}\n    ORDER BY t.task")
 EVENTS = query(
     "task-events",
     f"""
     SELECT time, type, machine, reason, exit_code, before_trace
-    FROM events WHERE {_JOB} AND task = {{task}} AND scope = 'task'
+    FROM events WHERE {OF_JOB} AND task = {{task}} AND scope = 'task'
         AND time <= {{until}} AND NOT after_trace
-    ORDER BY time DESC LIMIT {{rows}}
+    ORDER BY time DESC, array_position(ARRAY['schedule', 'enable', 'queue', 'submit'], type) LIMIT {{rows}}
     """,
     rows=8,
 )
-SIZE = query("job-size", f"SELECT tasks FROM job_profiles WHERE {_JOB}", slow=True)
-WASTE = query("job-waste", f"SELECT * FROM job_waste WHERE {_JOB}", slow=True)
-SIZING = query("recommended-request", f"SELECT * FROM right_sizing WHERE {_JOB}", slow=True)
+SIZE = query("job-size", f"SELECT tasks FROM job_profiles WHERE {OF_JOB}", slow=True)
+WASTE = query("job-waste", f"SELECT * FROM job_waste WHERE {OF_JOB}", slow=True)
+SIZING = query("recommended-request", f"SELECT * FROM right_sizing WHERE {OF_JOB}", slow=True)
 
 
 def _find(cluster: Cluster) -> Row:

@@ -9,6 +9,7 @@ from foreshock.console.cluster import Cluster, choose_cluster, every_cluster
 from foreshock.console.pages.alerts import ALERT_COLUMNS, WORST_FIRST
 from foreshock.console.reader import query
 from foreshock.report import figures as f
+from storage.views.outcomes import RISKIEST_COUNT
 
 pages = Blueprint("overview", __name__)
 
@@ -79,6 +80,7 @@ def overview() -> str:
         "overview.html",
         alerts=alerts,
         riskiest=riskiest,
+        riskiest_count=RISKIEST_COUNT,
         failures=failures,
         hour={name: sum(row[name] for row in last_hour) for name in ("runs", "failed_runs", "failed_cpu_hours")},
         failures_figure=rows and charts.stacks(rows, ends, "runs"),
