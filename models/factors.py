@@ -15,7 +15,8 @@ GROUPS = {
     "static, single": ("online", "cpu_request", "memory_request", "job_norm"),
     "static, multi": ("neighbours", "online_neighbours", "cpu_requested", "memory_requested"),
     "dynamic, single": (
-        *("last_cpi", "recent_cpi", "usual_cpi", "cpi_spread", "readings", "share"),
+        *("last_cpi", "recent_cpi", "usual_cpi", "cpi_spread", "readings", "share", "bandwidth", "network"),
+        "unread",  # how long ago its last CPI was read
         *("cpu", "cpu_over_usual", "cpu_over_last", "memory", "mai", "mai_over_usual", "mai_over_last"),
     ),
     "dynamic, multi": (

@@ -3,6 +3,7 @@
 Both work on the logarithm of CPI over the task's recent level, so that they carry from one program to another.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,16 +16,19 @@ from models.factors import NAMES, Readings, places
 FEWEST_READINGS = 200
 MOST_CHANGE = 1.5
 """A stray reading counts as no further than this from the level, in log CPI."""
-RIDGE = 30.0
+RIDGES = (30.0, 300.0, 3000.0)
+MOST_TREES = 24
+TRIED_ON = 0.25
+"""The share of the readings, the latest, on which the ridge and the number of trees are chosen."""
 
 _LEVELS = places("recent_cpi", "job_norm", "last_cpi", "usual_cpi")
 _TREES = {
-    "objective": "regression",
-    "num_iterations": 24,
+    "objective": "gamma",  # which gives the mean of CPI, and not of its logarithm
     "learning_rate": 0.2,
     "num_leaves": 10,
     "min_data_in_leaf": 40,
     "lambda_l2": 100,
+    "feature_fraction": 0.6,
     "max_bin": 63,
     "num_threads": 1,
     "deterministic": True,
@@ -77,15 +81,30 @@ class Performance:
     @staticmethod
     def fit(data: Readings) -> "Performance | None":
         """Returns None if the readings are too few."""
-        import lightgbm
-
         if len(data) < FEWEST_READINGS:
             return None
         level, inputs = relative(data.factors)
         target = change(data.rows["cpi"], level)
-        linear = _ridge(inputs, target)
-        rest = lightgbm.Dataset(inputs.T, target - _regress(linear, inputs), feature_name=list(NAMES))
-        return Performance(linear, lightgbm.train(_TREES, rest).model_to_string())
+        cut = int((1 - TRIED_ON) * len(data))
+        earlier, later = (inputs[:, :cut], target[:cut]), (inputs[:, cut:], target[cut:])
+        trials = dict(zip(RIDGES, _ridges(*earlier, RIDGES), strict=True))
+        ridge = min(RIDGES, key=lambda ridge: _rest(trials[ridge], *later).var())
+        trees = _boost(trials[ridge], MOST_TREES, earlier, later).best_iteration
+        (linear,) = _ridges(inputs, target, [ridge])
+        return Performance(linear, _boost(linear, trees, (inputs, target)).model_to_string())
+
+
+def _rest(linear: np.ndarray, inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return target - _regress(linear, inputs)
+
+
+def _boost(linear: np.ndarray, trees: int, *parts: tuple[np.ndarray, np.ndarray]) -> Any:
+    """Learns from the first part. Given a second, it finds the number of trees that is best for that."""
+    import lightgbm
+
+    data, *later = (lightgbm.Dataset(part[0].T.copy(), np.exp(_rest(linear, *part))) for part in parts)
+    stop = [lightgbm.early_stopping(trees, verbose=False)] if later else []
+    return lightgbm.train(_TREES, data.set_feature_name(list(NAMES)), trees, later, callbacks=[*stop])
 
 
 def _centred(linear: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -101,17 +120,17 @@ def _regress(linear: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     return regression.apply(linear[3], _centred(linear, inputs))
 
 
-def _ridge(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _ridges(inputs: np.ndarray, target: np.ndarray, strengths: Sequence[float]) -> list[np.ndarray]:
     from sklearn.linear_model import Ridge
     from threadpoolctl import threadpool_limits
 
-    linear = np.zeros((4, len(inputs)), np.float32)
+    linear = np.zeros((3, len(inputs)), np.float32)
     for place, values in enumerate(inputs):
         if len(known := values[~np.isnan(values)]):
             least, most = np.quantile(known, [0.001, 0.999])
-            linear[:3, place] = known.clip(least, most).mean(), least, most
+            linear[:, place] = known.clip(least, most).mean(), least, most
     centred = _centred(linear, inputs).T.astype(np.float64)
     scale = centred.std(axis=0) + 1e-3
     with threadpool_limits(1):  # or the result depends on the number of cores
-        linear[3] = Ridge(RIDGE).fit(centred / scale, target).coef_ / scale
-    return linear
+        fitted = [Ridge(strength).fit(centred / scale, target).coef_ / scale for strength in strengths]
+    return [np.vstack([linear, coefficients], dtype=np.float32) for coefficients in fitted]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from models.factors import NAMES
-from streams.machines.closed import TINY_MAI, Closed, accesses_over, first_known
+from streams.machines.closed import NAN, TINY_MAI, Closed, accesses_over, first_known
+from streams.machines.layout import CYCLE
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
@@ -38,6 +39,9 @@ def _own(closed: Closed) -> dict[str, np.ndarray]:
         "usual_cpi": closed["usual"],
         "cpi_spread": closed["spread"],
         "readings": np.log1p(closed["readings"].astype(np.float32)),
+        "unread": np.where(closed["last_cpi"] > 0, np.log((closed["window"] - closed["read"]) % CYCLE), NAN),
+        "bandwidth": np.sqrt(closed["bandwidth"]),
+        "network": np.sqrt(closed["network"]),
         "share": closed["share"],
         "cpu": cpu / closed.cpu_scale,
         "cpu_over_usual": np.log((cpu + tiny) / (closed["usual_cpu"] + tiny)),

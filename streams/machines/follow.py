@@ -10,15 +10,15 @@ from records.schema import SECOND_US
 from streams.compiled import inner
 from streams.layout import Row
 from streams.machines.compiled import kernel
-from streams.machines.layout import DAY, MONTH, WINDOW_S, WINDOW_US
+from streams.machines.layout import CYCLE, DAY, MONTH, WINDOW_S, WINDOW_US
 
 USAGE, TASK, MACHINE, MACHINE_USAGE = map(int, (Kind.USAGE, Kind.TASK, Kind.MACHINE, Kind.MACHINE_USAGE))
 SCHEDULE, REMOVE = int(EventType.SCHEDULE), int(EventType.REMOVE)
 
 LEAST_CPI, MOST_CPI = 0.1, 50.0
 """No processor does better than the first, and a reading beyond the second is of a task that hardly ran."""
-MEMORY = 24
-"""The windows that a usual level mostly rests on."""
+MEMORY, RECENT = 24, 4
+"""The windows that a usual level mostly rests on, and the recent level of CPI."""
 FIRST_SPREAD = 0.08
 """The standard deviation of log CPI that a task is taken to have until it shows its own."""
 LEAST_SPREAD = 0.03
@@ -88,8 +88,8 @@ def _move_in(tenant: Row, window: int) -> None:
 
 @inner
 def _empty(tenant: Row) -> None:
-    tenant.cpu = tenant.memory = tenant.cpi = tenant.mai = np.nan
-    tenant.seconds = tenant.cpi_s = tenant.mai_s = 0
+    tenant.cpu = tenant.memory = tenant.cpi = tenant.mai = tenant.bandwidth = tenant.network = np.nan
+    tenant.seconds = tenant.cpi_s = 0
 
 
 @inner
@@ -110,14 +110,16 @@ def _move(record: Row, tenant: Row, window: int, into_s: float) -> None:
 def _use(record: Row, tenant: Row) -> None:
     seconds = min(max((record.time_us - record.start_us) / SECOND_US, 1), WINDOW_S)
     tenant.seconds += seconds
-    tenant.cpu = _blend(tenant.cpu, record.cpu_avg, seconds / tenant.seconds)
-    tenant.memory = _blend(tenant.memory, record.memory_avg, seconds / tenant.seconds)
+    share = seconds / tenant.seconds
+    tenant.cpu = _blend(tenant.cpu, record.cpu_avg, share)
+    tenant.memory = _blend(tenant.memory, record.memory_avg, share)
+    tenant.bandwidth = _blend(tenant.bandwidth, record.memory_bandwidth, share)
+    tenant.network = _blend(tenant.network, record.network_in + record.network_out, share)
     if LEAST_CPI <= record.cpi <= MOST_CPI:
         tenant.cpi_s += seconds
         tenant.cpi = _blend(tenant.cpi, record.cpi, seconds / tenant.cpi_s)
     if record.mai <= 1:
-        tenant.mai_s += seconds
-        tenant.mai = _blend(tenant.mai, record.mai, seconds / tenant.mai_s)
+        tenant.mai = _blend(tenant.mai, record.mai, share)
 
 
 @inner
@@ -147,7 +149,7 @@ def _close(progress: Row, tenants: np.ndarray, machines: np.ndarray, seen: np.nd
         stay.cpu_share = machine.cpu_share if reported else np.nan
         stay.memory_share = machine.memory_share if reported else np.nan
         progress.closed += 1
-        _remember(tenant, machine.slowed >= max(2, machine.compared / 2))
+        _remember(tenant, window, machine.slowed >= max(2, machine.compared / 2))
     for machine in machines:
         machine.measured, machine.compared, machine.slowed = False, 0, 0
 
@@ -164,9 +166,9 @@ def _unmeasured_s(tenant: Row, window: int) -> int:
 
 
 @inner
-def _remember(tenant: Row, disturbed: bool) -> None:
+def _remember(tenant: Row, window: int, disturbed: bool) -> None:
     """A machine is `disturbed` while most of its tasks are far above their usual CPI."""
-    if tenant.mai_s:
+    if not math.isnan(tenant.mai):
         tenant.mai_readings = min(tenant.mai_readings + 1, MEMORY)
         count = 4 * MEMORY if tenant.cpu > 2 * tenant.usual_cpu else tenant.mai_readings
         tenant.last_mai, tenant.usual_mai = tenant.mai, _usual(tenant.usual_mai, tenant.mai, count)
@@ -174,6 +176,7 @@ def _remember(tenant: Row, disturbed: bool) -> None:
         tenant.windows = min(tenant.windows + 1, MEMORY)
         tenant.last_cpu, tenant.usual_cpu = tenant.cpu, _usual(tenant.usual_cpu, tenant.cpu, tenant.windows)
     if tenant.cpi_s:
+        tenant.read = window % CYCLE
         _remember_cpi(tenant, disturbed)
     tenant.fresh = False
     _empty(tenant)
@@ -198,7 +201,8 @@ def _remember_cpi(tenant: Row, disturbed: bool) -> None:
     """
     value, last = math.log(tenant.cpi), math.log(tenant.last_cpi)
     tenant.last_cpi = tenant.cpi
-    tenant.recent = value if math.isnan(last) else tenant.recent + 0.3 * min(max(value - tenant.recent, -1), 1)
+    rate = 1 / min(max(tenant.readings, 1) + 1, RECENT)
+    tenant.recent = value if math.isnan(last) else tenant.recent + rate * min(max(value - tenant.recent, -1), 1)
     deviation, far = value - tenant.usual, _far(tenant)
     if deviation > far:
         tenant.usual += far / (3 * MEMORY)

@@ -16,6 +16,7 @@ WINDOW_S = 300
 WINDOW_US = WINDOW_S * SECOND_US
 DAY = 288
 MONTH = 30 * DAY
+CYCLE = 2**15
 """In windows."""
 
 i2 = np.int16
@@ -32,15 +33,17 @@ TENANT = layout(
     **dict.fromkeys(("started", "ended", "online", "alloc_set", "fresh"), flag),
     **dict.fromkeys(("cpu_request", "memory_request"), f4),
     # The open window: averages, and the seconds that they cover.
-    **dict.fromkeys(("cpu", "memory", "cpi", "mai", "seconds", "cpi_s", "mai_s"), f4),
+    **dict.fromkeys(("cpu", "memory", "cpi", "mai", "bandwidth", "network", "seconds", "cpi_s"), f4),
     # Earlier windows: how many counted for CPU, CPI and accesses, and the levels. The last three are of log CPI.
     **dict.fromkeys(("windows", "readings", "mai_readings"), i1),
+    read=i2,
     **dict.fromkeys(("last_cpu", "usual_cpu", "last_mai", "usual_mai", "last_cpi", "recent", "usual", "spread"), f4),
     watch=layout(mean=f4, variance=f4, covariance=f4, streak=i1, record=i1),
 )
 """A task on a machine. `fresh` holds until it has first been part of a closed window.
 
-`record` is the percentage of its recent bursts that it was blamed for, or -1 before the first.
+`read` is the window of its last CPI, modulo `CYCLE`. `record` is the percentage of its recent bursts that it was
+blamed for, or -1 before the first.
 """
 
 MACHINE = layout(
@@ -68,6 +71,7 @@ INPUT = layout(
     **dict.fromkeys(("online", "alloc_set", "before_trace"), flag),
     **dict.fromkeys(("cpu_request", "memory_request", "cpu_capacity", "memory_capacity"), f4),
     **dict.fromkeys(("cpu_avg", "memory_avg", "cpi", "mai", "cpu_share", "memory_share"), f4),
+    **dict.fromkeys(("memory_bandwidth", "network_in", "network_out"), f4),
 )
 """A record. `window` is the one that was open when it came."""
 
