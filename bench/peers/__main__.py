@@ -18,6 +18,9 @@ PEERS = {
     "faust": ("Faust, a record at a time", "faust_app"),
     "bare": ("Quix feeding Foreshock's step", "quix_bare"),
 }
+FEWEST_TASKS_FOR_MEMORY = 100_000
+"""With fewer, what a worker needs for one batch outweighs its state."""
+
 CAVEATS = """\
 What favours the peers: the topic is keyed by owner and in order, so they need not sort, regroup or drop repeats.
 They store at least once, never free their state, and leave out aggregates, alerts, crash loops, rescores of siblings,
@@ -33,7 +36,7 @@ def main(
     trace: Annotated[Path | None, typer.Argument(help="By default, a simulated cluster.")] = None,
     tasks: Annotated[int, typer.Option(help="Live tasks of the simulated cluster.")] = 1_000_000,
     windows: Annotated[int, typer.Option(help="Its length, in windows of 5 minutes.")] = 12,
-    faust_records: Annotated[int, typer.Option(help="Faust gets a few whole owners, with so many records.")] = 20_000,
+    faust_records: Annotated[int, typer.Option(help="Faust gets a few whole owners, with so many records.")] = 10_000,
     peers: Annotated[str, typer.Option(help="Which to run, or 'none'.")] = ",".join(PEERS),
 ) -> None:
     """Do the same job with Foreshock, Quix Streams and Faust, and compare their CPU and their rows."""
@@ -50,7 +53,7 @@ def main(
         late, rejects = site.rows("select late, rejects from intake_counts where cluster = %s", CLUSTER)[0]
         scored = site.value(SCORED_SHARE, CLUSTER)
         print(f"{source.name}: {ours.records:,} records, {scored:.0%} scored, {late:,} late, {rejects:,} rejected.")
-        _print_foreshock(ours, memory, None if trace else tasks)
+        _print_foreshock(ours, memory, 0 if trace else tasks)
         done, checks = {"Foreshock": ours}, {}
         for name in chosen:
             title, module = PEERS[name]
@@ -58,8 +61,9 @@ def main(
             topic, count = (f"{site.prefix}.records", ours.records) if whole else _sample(site, source, faust_records)
             done[title] = turn = turns.peer(site, name, module, topic, count)
             sample = "" if whole else f" It got {count:,} records, {site.value(SCORED_SHARE, name):.0%} scored."
-            print(f"{title}: {turn.rate:,.0f} records per CPU second.{sample}", flush=True)
             checks[title] = agreement.compare(site, name, count, whole)
+            verdict = "agree" if all(check.passed for check in checks[title]) else "DO NOT agree"
+            print(f"{title}: {turn.rate:,.0f} records per CPU second, and its rows {verdict}.{sample}", flush=True)
             site.run("db", "drop", name)
     _print_turns(done)
     if checks:
@@ -74,12 +78,12 @@ def _sample(site: Site, trace: Path, records: int) -> tuple[str, int]:
     return topic, publish(site.kafka, topic, PARTITIONS, some_owners(trace, records), "none")  # Faust lacks LZ4
 
 
-def _print_foreshock(turn: Turn, memory: Memory, running: int | None) -> None:
+def _print_foreshock(turn: Turn, memory: Memory, running: int) -> None:
     for name, work_s in turn.work_s.items():
         print(f"Foreshock's {name}: {work_s:.1f} s, {turn.records / work_s:,.0f} records per CPU second.")
     print(f"Worker's memory: {memory.peak_mib:,.0f} MiB at its peak, {memory.idle_mib:,.0f} MiB warmed up and idle.")
     for tasks, which in ((memory.tasks, "in state, ended ones included"), (running, "running")):
-        if tasks:
+        if tasks >= FEWEST_TASKS_FOR_MEMORY:
             gib = (memory.peak_mib - memory.idle_mib) / 1024 / (tasks / 1e6)
             print(f"  Beyond idle: {gib:.2f} GiB per million tasks {which} ({tasks:,}).", flush=True)
 

@@ -1,6 +1,5 @@
 """A trace as a topic of public JSON records, keyed by owner and in order, so that a peer need not sort or regroup."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from hashlib import blake2b
@@ -23,6 +22,9 @@ from replay.trace import open_trace, read
 CLUSTER = "default"
 LINES = pa.schema({"key": pa.int64(), "value": pa.binary()})
 BATCH_ROWS = 65_536
+
+_COUNTS = """select key, count(*) as records, count(*) filter (contains(decode(value), '"type":"schedule"')) as starts,
+    count(*) filter (contains(decode(value), '"kind":"usage"')) as windows from lines group by key order by key"""
 
 
 def lines(trace: Path) -> Iterator[pa.RecordBatch]:
@@ -48,20 +50,24 @@ def convert(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def some_owners(trace: Path, records: int) -> Iterator[pa.RecordBatch]:
-    """Yields all lines of a few owners, about so many in all.
+    """Yields all lines of a few owners, up to so many, with about the trace's own shares of starts and of usage.
 
     A trace's first records would not do as a sample: they are submissions, which no model scores.
     """
-    sizes = Counter()
-    for batch in lines(trace):
-        sizes.update(dict(zip(*(part.to_pylist() for part in pc.value_counts(batch["key"]).flatten()), strict=True)))
-    del sizes[0]  # machines
-    chosen, left = [], records
-    for key, size in sizes.most_common():
-        if size <= min(left, records // 4):
-            chosen.append(key)
-            left -= size
-    wanted = pa.array(chosen or [min(sizes, key=sizes.get)])
+    source = pa.RecordBatchReader.from_batches(LINES, lines(trace))
+    counts = duckdb.connect().from_arrow(source).query("lines", _COUNTS).fetchnumpy()
+    owners = np.column_stack([counts[name] for name in ("records", "starts", "windows")])
+    mix, taken, chosen = owners.sum(axis=0) / counts["records"].sum(), np.zeros(3), np.zeros(len(owners), bool)
+    while len(fitting := np.flatnonzero(~chosen & (counts["key"] != 0) & (taken[0] + owners[:, 0] <= records))):
+        sums = taken + owners[fitting]
+        off_mix = np.abs(sums - sums[:, :1] * mix).sum(axis=1)
+        best = np.argmax(sums[:, 0] - 5 * off_mix)  # a large sample is good, and the right mix is better
+        if chosen.any() and off_mix[best] > 0.05 * sums[best, 0] and taken[0] > records / 2:
+            break
+        taken, chosen[fitting[best]] = sums[best], True
+    if not chosen.any():
+        raise SystemExit(f"Every owner has over {records:,} records: raise --faust-records.")
+    wanted = pa.array(counts["key"][chosen])
     return (batch.filter(pc.is_in(batch["key"], wanted)) for batch in lines(trace))
 
 
