@@ -18,6 +18,7 @@ from streams.inputs import numbers
 from streams.state import State
 from streams.texts import hashes
 
+MOST_CHUNKS = 256
 _EVENTS = pa.schema(RECORD.field(name).remove_metadata() for name in ("job", "family", "time_us", "type", "labels"))
 
 
@@ -34,6 +35,8 @@ class Labels:
             labelled = records.filter((pc.field("kind") == int(Kind.JOB)) & pc.field("labels").is_valid())
             told = pa.table([column(labelled, name) for name in _EVENTS.names], _EVENTS)
             self.events = pa.concat_tables([self.events, told])
+            if self.events["job"].num_chunks > MOST_CHUNKS:
+                self.events = self.events.combine_chunks()
         if not (len(self.events) or self.of_alerts):
             return changes
         history = self._history([change for change in changes if change.change == "opened"])
@@ -65,7 +68,7 @@ class Labels:
         if change.change == "opened":
             each = [labels.items() for job in _jobs(change) if (labels := _as_of(history[job], change.opened_us))]
             if each:
-                self.of_alerts[change.id] = dict(sorted(reduce(and_, each)))  # type: ignore[arg-type]
+                self.of_alerts[change.id] = dict(sorted(reduce(and_, each)))
         labels = self.of_alerts.pop(change.id, {}) if change.change == "resolved" else self.of_alerts.get(change.id, {})
         return replace(change, labels=labels)
 

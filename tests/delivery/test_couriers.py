@@ -5,11 +5,13 @@ import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy.dialects.postgresql import insert
 
 from foreshock.background import in_background
+from foreshock.companions import start_delivery
 from foreshock.delivery import courier, feed
 from foreshock.delivery.courier import Courier
 from foreshock.delivery.receivers import receivers
@@ -22,6 +24,7 @@ from records.admin import Admin
 from records.schema import SECOND_US
 from records.sender import Sender
 from storage import clusters, tables
+from storage.database import Database
 from storage.writer import _alert_row
 from tests.delivery.rig import SECRET, alertmanager, event, webhook
 from tests.sites import until
@@ -107,6 +110,17 @@ def test_retry_after_is_honoured_a_refused_message_is_passed_over_and_a_second_n
             gets(hook, ("a", "opened"), ("b", "opened"))
         assert len(hook.asked_s) == 4
         assert hook.asked_s[1] - hook.asked_s[0] >= 1
+
+
+def test_up_and_watch_start_notify_only_for_a_receiver_that_nobody_serves(stage):
+    def started(*urls):
+        commands = []
+        words = start_delivery(SimpleNamespace(start=commands.append), Settings(webhook=urls), stage.database)
+        assert SECRET not in words
+        return commands
+
+    with webhook() as hook, stage.notify(webhook=[hook.url]), Database(stage.site.database_url, "notify").connect():
+        assert (started(), started(hook.url), started(hook.url, f"{hook.url}/2")) == ([], [], ["notify"])
 
 
 def test_a_new_receiver_gets_what_is_open_and_kafkas_deletions_are_made_good(stage):
