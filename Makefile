@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint install pins
+.PHONY: run test test-slurm lint install pins
 
 run: $(INSTALLED)
 	$(BIN)/foreshock run
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# Against a real one-node Slurm. It needs root, and the Debian packages that docs/slurm.md names.
+test-slurm: $(INSTALLED)
+	TEST_REAL_SLURM=1 $(BIN)/pytest tests/slurm/test_real_slurm.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -20,6 +20,7 @@ class Trainer:
         self._first_us = clusters.begin_at(database, cluster, first_us) or 0
         self._learn = learn and self._first_us > 0
         self._history = learning.history(database, cluster)
+        self._overtaken = False
 
     def give(self, model: Model | None, predict: bool, from_us: int) -> None:
         """Applies the user's choice, unless it is the one that they gave last: what was learned since then stays.
@@ -59,6 +60,8 @@ class Trainer:
         latest = self._latest(time_us)
         if not self._learn or latest.model_id is None or latest is not self._history[-1]:
             return None
+        if self._overtaken and time_us > latest.from_us:
+            return time_us
         return last_boundary(self._first_us, latest.from_us, time_us)
 
     def refit_at(self, boundary_us: int) -> None:
@@ -77,8 +80,13 @@ class Trainer:
         return Decision(boundary_us, model_id, "kept", outcome.report)
 
     def current_live(self, clock_us: int, fitted: Decision | None) -> int | None:
-        """Like `current`, where no time is ever played again. What was `fitted` meanwhile takes over from now."""
+        """Like `current`, where no time is ever played again. What was `fitted` meanwhile takes over from now.
+
+        If the clock has passed further boundaries, as it does while history is loaded, another refit is due at once.
+        """
         self._history = learning.history(self._database, self._cluster)  # another intake may have had a turn
+        if fitted:
+            self._overtaken = last_boundary(self._first_us, fitted.from_us, clock_us) is not None
         if fitted and self._history[-1].from_us < fitted.from_us:
             self._decide(replace(fitted, from_us=max(clock_us, fitted.from_us)))
         return self.current(max(clock_us, self._history[-1].from_us + 1))

@@ -43,7 +43,7 @@ _JOB = {
 }
 _MACROS = """
 CREATE MACRO number(value) AS
-    try_cast(if(json_type(value) = 'OBJECT', if((value ->> 'set') = 'true', value ->> 'number', NULL), value ->> '$') AS BIGINT);
+    try_cast(if((value ->> 'set') = 'true', value ->> 'number', value ->> '$') AS BIGINT);
 CREATE MACRO amount(tres, name) AS [each.count FOR each IN tres IF each.type = name AND each.count >= 0][1]::BIGINT;
 CREATE MACRO listed(tres) AS concat_ws(',', 'cpu=' || amount(tres, 'cpu'), 'mem=' || amount(tres, 'mem'));
 CREATE MACRO seconds(total) AS round(total.seconds + total.microseconds / 1e6, 6)::DECIMAL(18, 6);
@@ -59,7 +59,8 @@ _ID = """CASE
 # The database keeps an array's waiting tasks as a hexadecimal mask, and some releases print it as it is.
 _SPANS = """
 CREATE MACRO spans(tasks) AS if(NOT regexp_full_match(tasks, '0x[0-9A-Fa-f]+'), tasks, array_to_string([
-    task FOR task IN range(4 * (length(tasks) - 2)) IF ('0x' || tasks[-1 - task // 4])::INT >> (task % 4) & 1 = 1], ','))
+    task FOR task IN range(4 * (length(tasks) - 2))
+    IF ('0x' || tasks[-1 - task // 4])::INT >> (task % 4) & 1 = 1], ','))
 """
 _OF_JOBS = {
     "JobID": "id",
@@ -86,7 +87,7 @@ _OF_JOBS = {
 }
 _OF_STEPS = {
     "JobID": "id || '.' || place",
-    "Cluster": "j.cluster",
+    "Cluster": "cluster",
     "State": "state_name(step.state)",
     "Start": "number(step.time.start)",
     "TotalCPU": "seconds(step.time.total)",
@@ -107,7 +108,7 @@ WITH jobs AS MATERIALIZED (
 SELECT object, 0 AS place, {_selected(_OF_JOBS)} FROM jobs
 UNION ALL BY NAME
 SELECT object, place, {_selected(_OF_STEPS)}
-FROM (SELECT object, id, {{'cluster': j.cluster}} AS j, unnest(j.steps) AS step, generate_subscripts(j.steps, 1) AS place FROM jobs)
+FROM (SELECT object, id, j.cluster, unnest(j.steps) AS step, generate_subscripts(j.steps, 1) AS place FROM jobs)
 ORDER BY object, place
 """
 

@@ -19,7 +19,8 @@ def unfold(folded: pa.Array, most: int) -> pa.Array:
     """Spells out each list, with commas between its names. Gives null for a malformed one, or one of over `most`."""
     folded = only(folded, pc.match_substring_regex(folded, FOLDED))
     encoded = pc.dictionary_encode(folded)
-    lists = pc.split_pattern(pc.replace_substring_regex(encoded.dictionary, f"({_NAME}),", r"\1 "), " ")
+    spaced = pc.replace_substring_regex(encoded.dictionary, f"({_NAME}),?", r"\1 ")  # Commas in brackets stay.
+    lists = pc.split_pattern(pc.ascii_rtrim(spaced, " "), " ")
     names, rows = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
     while pc.match_substring(names, "[").true_count:
         names, rows = _open_first_brackets(names, rows, most)

@@ -30,7 +30,8 @@ CREATE OR REPLACE TEMP MACRO later(moment) AS moment.seconds;
 CREATE OR REPLACE TEMP MACRO earlier(moment) AS moment.seconds;
 """
 _CPU_S = """coalesce(
-    nullif(total_cpu_s, 0), nullif(user_cpu_s + system_cpu_s, 0), summed_cpu_s, average_cpu_s * coalesce(processes, 1))"""
+    nullif(total_cpu_s, 0), nullif(user_cpu_s + system_cpu_s, 0), summed_cpu_s,
+    average_cpu_s * coalesce(processes, 1))"""
 # MaxRSS is that of a step's largest process, and requests are for all of them.
 _RSS = "nullif(greatest(largest_rss, coalesce(summed_rss, average_rss * processes)), 0)"
 
@@ -67,7 +68,8 @@ FROM ended
 # Exports that overlap tell of one run twice. The row that knows more counts.
 _DISTINCT = f"""
 FROM ({_ALLOCATIONS}) WHERE first_s IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY site, id, task, first_s ORDER BY end_s IS NULL, start_s IS NULL, ordinal DESC) = 1
+QUALIFY row_number() OVER (
+    PARTITION BY site, id, task, first_s ORDER BY end_s IS NULL, start_s IS NULL, ordinal DESC) = 1
 """
 
 _STEPS = f"""
@@ -98,10 +100,12 @@ used AS (
     GROUP BY ALL)
 SELECT
     concat(if($by_site, site || '/', NULL), id, if($by_generation AND generation > 1, '#' || generation, NULL)) AS job,
-    task, concat(job, '_', task, '@', first_s) AS subject, one_of_many, raw_id, username AS owner, sacct_name AS program,
+    task, concat(job, '_', task, '@', first_s) AS subject, one_of_many, raw_id,
+    username AS owner, sacct_name AS program,
     if(regexp_matches(regexp_replace(lower(concat(qos, ' ', partition)), 'non?[-_]?[a-z]*', '', 'g'), '{_YIELDING}'),
         {Tier.FREE}, {Tier.BATCH}) AS tier,
-    nullif(json_merge_patch('{{}}', json_object('account', account, 'partition', partition))::VARCHAR, '{{}}') AS labels,
+    nullif(json_merge_patch('{{}}', json_object('account', account, 'partition', partition))::VARCHAR,
+        '{{}}') AS labels,
     try_cast(sacct_priority AS INTEGER) AS priority,
     first_s * {SECOND_US} AS first_us, submit_s * {SECOND_US} AS submit_us,
     start_s * {SECOND_US} AS started_us, end_s * {SECOND_US} AS end_us,
@@ -114,9 +118,10 @@ SELECT
     nullif(coalesce(cpus_given, tres_cpus_given), 0) AS cpu_limit,
     nullif(coalesce(cpus_asked, tres_cpus_asked), 0) AS cpu_request,
     nullif(coalesce(tres_memory_asked, memory_asked.bytes * CASE memory_asked.per
-        WHEN 'c' THEN coalesce(cpu_request, cpu_limit) WHEN 'n' THEN greatest(node_count, 1) ELSE 1 END), 0) AS memory_request,
+        WHEN 'c' THEN coalesce(cpu_request, cpu_limit)
+        WHEN 'n' THEN greatest(node_count, 1) ELSE 1 END), 0) AS memory_request,
     nullif(memory_given, 0) AS memory_limit,
-    started_us AS unmeasured_from_us,
+    started_us AS unmeasured_from_us, 0::DOUBLE AS measured_cpu_s,  -- The collector knows of earlier windows.
     greatest(nullif({_CPU_S}, 0), steps_cpu_s) AS cpu_s,
     greatest({_RSS}, steps_rss) AS memory_peak
 FROM ({_GENERATIONS}) LEFT JOIN used USING (ordinal)
@@ -124,15 +129,17 @@ FROM ({_GENERATIONS}) LEFT JOIN used USING (ordinal)
 
 _BADNESS = f"list_position([{EventType.FINISH}, {EventType.EVICT}, {EventType.KILL}, {EventType.FAIL}], outcome)"
 
-# A job of many tasks ends with its last one, as the worst of them did. Any other job ends, and begins again, with each run.
+# A job of many tasks ends with its last one, as the worst of them did. Any other ends with each of its runs.
 _JOBS = f"""
 CREATE OR REPLACE TEMP TABLE jobs AS
 WITH marked AS (SELECT *, first_us = max(first_us) OVER (PARTITION BY job, task) OR NOT one_of_many AS latest FROM runs)
 SELECT job, if(one_of_many, job, concat(job, '@', first_us // {SECOND_US})) AS subject,
-    unnest(first({{'owner': owner, 'program': program, 'tier': tier, 'labels': labels}} ORDER BY first_us, started_us, task)),
+    unnest(first({{'owner': owner, 'program': program, 'tier': tier, 'labels': labels}}
+        ORDER BY first_us, started_us, task)),
     min(submit_us) AS submit_us, min(started_us) AS started_us,
     if(bool_and(end_us IS NOT NULL) FILTER (latest), max(end_us), NULL) AS end_us,
-    unnest(last({{'outcome': outcome, 'reason': reason, 'exit_code': exit_code}} ORDER BY latest, {_BADNESS}, end_us, task))
+    unnest(last({{'outcome': outcome, 'reason': reason, 'exit_code': exit_code}}
+        ORDER BY latest, {_BADNESS}, end_us, task))
 FROM marked GROUP BY job, 2
 """
 
@@ -153,7 +160,7 @@ RECORDS = {
     Kind.USAGE: f"""
         SELECT subject, end_us, {ENDED} AS stage, job, task, owner, machine, true AS cut_short,
             unmeasured_from_us AS start_us, end_us AS time_us, memory_peak,
-            if(cpu_s >= 0, cpu_s * {SECOND_US} / (end_us - start_us), NULL) AS cpu_avg
+            if(cpu_s >= measured_cpu_s, (cpu_s - measured_cpu_s) * {SECOND_US} / (end_us - start_us), NULL) AS cpu_avg
         FROM runs WHERE end_us > start_us AND coalesce(cpu_avg, memory_peak) IS NOT NULL""",
     Kind.JOB: _life("jobs", "program AS job_name, labels"),
     Kind.TASK: _life(

@@ -1,0 +1,1 @@
+"""The collector for Slurm, which polls sacct and sstat."""
