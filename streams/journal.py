@@ -37,6 +37,8 @@ MOMENT = layout(
     failed=flag,
     final=flag,  # the job has finished or was killed; after another end it may start again
     corroborated=flag,  # a high risk would be worth an alert
+    owner_streak=i4,  # how many of the owner's latest jobs failed in a row, if that speaks for this job
+    program_streak=i4,
     mass_failures=f4,  # the job's recent failures, if nearly all its runs fail and are restarted
     loop_failures=i4,
     loop_seconds=f4,
@@ -110,6 +112,10 @@ def note(journal: Journal, kind: int, position: int, slot: int, now_us: int) -> 
     moment.run, moment.failures = task.run, task.failures
     moment.cpu_request, moment.memory_request = task.cpu_request, task.memory_request
     moment.risk, moment.minutes_left = np.nan, np.inf
+    # A job's only task shares its fate. A program whose last job did not fail is no part of its owner's trouble.
+    streak = journal.groups[job.program].jobs.streak
+    if streak >= 0 and (kind == JOB_START or (kind == START and job.tasks == 1)):
+        moment.owner_streak, moment.program_streak = max(journal.groups[job.family].jobs.streak, 0), streak
     return moment
 
 

@@ -18,6 +18,9 @@ from streams.texts import Heap
 LEAK_RISK = 0.8
 """The least risk of a task that is growing to its limit, under a model that has seen no outcomes with usage."""
 
+EVEN_OWNER_STREAK, EVEN_PROGRAM_STREAK = 10, 2
+"""After so many failed jobs in a row, the next is at least as likely to fail as not."""
+
 
 def score(journal: Journal, model: Model, policy: Policy) -> np.ndarray:
     """Gives the described moments their risk. Returns, for each window, its forecasts and then its memory bound."""
@@ -36,7 +39,19 @@ def score(journal: Journal, model: Model, policy: Policy) -> np.ndarray:
     if len(journal.job_features):
         starts = moments["kind"] == JOB_START
         moments["risk"][starts], moments["verdict"][starts] = model.jobs.predict(journal.job_features)
+    moments["risk"] = np.maximum(moments["risk"], streak_risk(moments))
     return forecasts
+
+
+def streak_risk(moments: np.ndarray) -> np.ndarray:
+    """The least risk of a job, or of its only task, that follows failed jobs.
+
+    The model of runs does not see such streaks. That of jobs does, and is overruled only for a new program after a
+    long one, which is too rare to be learned in advance.
+    """
+    owner, program = moments["owner_streak"], moments["program_streak"]
+    least = np.maximum(owner / (owner + EVEN_OWNER_STREAK), program / (program + EVEN_PROGRAM_STREAK))
+    return least * ((moments["kind"] != JOB_START) | ((program == 0) & (owner >= EVEN_OWNER_STREAK)))
 
 
 def _forecast(journal: Journal, model: Model, described: np.ndarray) -> np.ndarray:
