@@ -13,11 +13,10 @@ import sys
 import threading
 import time
 from contextlib import closing
-from pathlib import Path
 
 from confluent_kafka import Consumer, TopicPartition
 
-from bench.rig import memory_mib, scratch_site
+from bench.rig import cpu_s, memory_mib, scratch_site
 from tests.kubernetes.kubelet import MIB, Pod, container
 from tests.kubernetes.rig import control_plane
 from tests.kubernetes.standin import METRICS, serving, write_kubeconfig
@@ -47,6 +46,7 @@ def latency(site: Site) -> None:
                 pod.exit(1)
                 assert json.loads(alerts.poll(300).value())["subject"].endswith(pod.name)
                 waits_s.append(time.monotonic() - failed_s)
+        assert "Trying again" not in watch.log.read_text()
     waits_s = waits_s[1:]  # the first also waits for the worker to start
     print(f"{LOOPS} crash loops: median {statistics.median(waits_s):.2f} s, longest {max(waits_s):.2f} s")
 
@@ -110,11 +110,6 @@ def _owner(kind: str, name: str) -> dict[str, object]:
     return {"kind": kind, "name": name, "uid": name, "controller": True}
 
 
-def _cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def load(site: Site, pods: str = "20000") -> None:
     cluster, over = Cluster(int(pods)), threading.Event()
     site.home.mkdir(parents=True, exist_ok=True)
@@ -123,10 +118,10 @@ def load(site: Site, pods: str = "20000") -> None:
         with site.running("watch", "kubernetes", "--alone", "--kubeconfig", kubeconfig) as collector:
             until(lambda: "Pods in" in collector.log.read_text(), "the list")
             until(lambda: site.value("select count(*) from foreshock_data.notes where key = 'own/measured'"), "usage")
-            starting_s = _cpu_s(collector.pid)
+            starting_s = cpu_s(collector.pid)
             threading.Thread(target=cluster.churn, args=[over], daemon=True).start()
             time.sleep(MEASURED_S)
-            cores = (_cpu_s(collector.pid) - starting_s) / MEASURED_S
+            cores = (cpu_s(collector.pid) - starting_s) / MEASURED_S
             over.set()
             print(f"{int(pods):,} pods, {CHANGES_A_SECOND} changes a second: {cores:.3f} cores for {MEASURED_S} s")
             print(f"{starting_s:.1f} s of CPU to start, {memory_mib(collector.pid, 'VmHWM'):.0f} MiB at the peak")

@@ -37,7 +37,7 @@ class Rig:
         self.folder, self._stack, self._programs = folder, stack, find_programs()
         etcd, peer, port = (claim_port(folder / f"{name}-port") for name in ("etcd", "peer", "api"))
         self.url, self._token = f"https://127.0.0.1:{port}", secrets.token_hex(16)
-        self._certificate, self._key = folder / "certs" / "apiserver.crt", folder / "certs" / "apiserver.key"
+        self.certificate, self._key = folder / "certs" / "apiserver.crt", folder / "certs" / "apiserver.key"
         (folder / "tokens").write_text(f"{self._token},admin,admin,system:masters\n")
         signing_key = folder / "accounts.key"
         subprocess.run(["openssl", "genrsa", "-out", signing_key, "2048"], check=True, capture_output=True)
@@ -54,7 +54,7 @@ class Rig:
             f"--authorization-mode=RBAC --service-account-issuer={self.url} --service-cluster-ip-range=10.0.0.0/24",
             f"--service-account-key-file={signing_key} --service-account-signing-key-file={signing_key}",
         )
-        self._http = urllib3.PoolManager(ca_certs=str(self._certificate), retries=False, timeout=60)
+        self._http = urllib3.PoolManager(ca_certs=str(self.certificate), retries=False, timeout=60)
         self.start_server()
         self.admin = self.kubeconfig_of("admin", self._token)
         self.kubectl("apply", "--warnings-as-errors", "-k", MANIFESTS)
@@ -79,7 +79,7 @@ class Rig:
         return done.stdout
 
     def kubeconfig_of(self, name, token):
-        return write_kubeconfig(self.folder / f"{name}.kubeconfig", self.url, token, self._certificate)
+        return write_kubeconfig(self.folder / f"{name}.kubeconfig", self.url, token, self.certificate)
 
     def account(self, namespace, name):
         """Returns a kubeconfig for a service account."""
@@ -130,7 +130,7 @@ class Rig:
             return (200, {"items": samples()}) if path.endswith("/pods") else (404, {})
 
         services, name = "/apis/apiregistration.k8s.io/v1/apiservices", "v1beta1.metrics.k8s.io"
-        with serving(answer, (self._certificate, self._key)) as port:
+        with serving(answer, (self.certificate, self._key)) as port:
             service = {"metadata": {"name": "metrics"}, "spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}
             self.call("POST", f"/api/v1/namespaces/{(namespace := self.namespace())}/services", service)
             spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 1}

@@ -9,7 +9,10 @@ from contextlib import contextmanager
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from foreshock import settings
+from foreshock.cli import app
 from records.errors import ForeshockError
 from records.public import MachineEvent, TaskEvent, Usage
 from replay.collectors.kubernetes import api, feeds, owners
@@ -95,6 +98,22 @@ def test_the_role_only_reads_and_the_manifests_hold_no_secret(rig):
         assert all("secretKeyRef" in variable["valueFrom"] for variable in main["env"])
 
 
+def test_the_manifests_use_commands_and_settings_that_exist(rig, monkeypatch):
+    objects = json.loads(rig.kubectl("get", "deployments,configmaps", "-n", "foreshock", "-o", "json"))["items"]
+    [variables] = [each["data"] for each in objects if each["metadata"]["name"].startswith("settings-")]
+    monkeypatch.setattr("foreshock.terminal.start_logging", lambda: None)  # it would take over the tests' logs
+    for deployment in (each for each in objects if each["kind"] == "Deployment"):
+        [main] = deployment["spec"]["template"]["spec"]["containers"]
+        assert CliRunner().invoke(app, [*main["args"], "--help"]).exit_code == 0
+        variables |= {variable["name"]: "http://127.0.0.1/from-the-secret" for variable in main["env"]}
+        served_at = "CONSOLE" if main["args"] == ["console"] else "PROBE"
+        assert variables[f"FORESHOCK_{served_at}_ADDRESS"] == f"0.0.0.0:{main['ports'][0]['containerPort']}"
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    named = {name.removeprefix("FORESHOCK_").lower() for name in variables} - {"pgpassword"}
+    assert named <= settings.load().model_fields_set
+
+
 @pytest.mark.parametrize("most_lookups", [0, 20])
 def test_pages_owners_and_filters(rig, notepad, monkeypatch, most_lookups):
     monkeypatch.setattr(api, "PAGE_OBJECTS", 2)
@@ -165,6 +184,16 @@ def test_a_restart_reads_on_and_an_expired_version_lists_afresh(rig, notepad, ca
     ]
 
 
+def test_bookmarks_keep_the_version_of_a_quiet_namespace_fresh(rig, notepad, monkeypatch, caplog):
+    monkeypatch.setattr(feeds, "WATCH_S", 4)  # the server sends one shortly before it ends a watch
+    key = f"version//api/v1/namespaces/{(namespace := rig.namespace())}/pods"
+    with notepad.collecting(rig.kubeconfig, Scope((namespace,))):
+        first = notepad.notes[key]
+        rig.pod(rig.namespace(), "elsewhere")
+        until(lambda: notepad.notes[key] != first, "a bookmark", 30)
+    assert "Trying again" not in caplog.text
+
+
 def test_usage_and_nodes(rig, notepad):
     scope = Scope((namespace := rig.namespace(),))
     pod = rig.pod(namespace, "web").start()
@@ -225,6 +254,17 @@ def test_throttling_is_waited_out_with_no_heartbeat(rig, notepad, tmp_path):
             assert len(asked_s) > 2
     assert min(asked_s[1] - asked_s[0], asked_s[2] - asked_s[1]) >= 1
     assert notepad.told() == [("web/app", "schedule", None)]
+
+
+def test_in_a_pod_it_uses_the_service_account(rig, monkeypatch, tmp_path):
+    (token := tmp_path / "token").write_text(json.loads(rig.kubeconfig.read_text())["users"][0]["user"]["token"])
+    monkeypatch.setattr("kubernetes.config.KUBE_CONFIG_DEFAULT_LOCATION", str(tmp_path / "none"))
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", str(rig.certificate))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", rig.url.rpartition(":")[2])
+    check(connected := api.connect(None, None), Scope())
+    assert (connected.name, f"https://{connected.address}") == ("kubernetes", rig.url)
 
 
 def test_refusals_name_the_cause(rig):

@@ -93,6 +93,15 @@ def test_a_pod_on_a_silent_node_is_lost_although_it_stays(stage):
     assert stage.ends() == [("lost", "DeletionByTaintManager", None)]
 
 
+def test_a_deletion_that_is_read_late_keeps_its_time(stage):
+    pod = stage.pod("web-1").start()
+    stage.wait(100).watching = False
+    pod.terminate()
+    stage.now_s, stage.watching = stage.now_s + 500, True
+    stage.delete(pod)
+    assert [event.time - stage.since_s for event in stage.events("kill")] == [130]
+
+
 def test_a_pod_that_never_ran_has_no_run(stage):
     stage.delete(stage.pod("web-1").wait("ContainerCreating").terminate().lose(phase="Failed"))
     assert [event.type for event in stage.events()] == ["submit", "kill"]

@@ -74,7 +74,7 @@ class Api:
         configuration.retries = False
         configuration.connection_pool_maxsize = 100
         self.name = name
-        self.address = urllib3.util.parse_url(configuration.host).netloc
+        self.address = urllib3.util.parse_url(configuration.host).netloc or ""
         self._client = client.ApiClient(configuration)
 
     def get(self, collection: Collection[T], name: str) -> T:
@@ -105,7 +105,7 @@ class Api:
 
     def watch(
         self, collection: Collection[T], version: str, for_s: int, opened: Callable[[], None]
-    ) -> Iterator[tuple[str, T]]:
+    ) -> Iterator[tuple[str, Object]]:
         """Yields the type and object of each change since `version`. A BOOKMARK's object only has a version."""
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": for_s}
         query["labelSelector"] = collection.selector
@@ -119,7 +119,8 @@ class Api:
                     if event.type == "ERROR":  # it comes inside an HTTP 200
                         status = msgspec.json.decode(event.object, type=_Status)
                         raise self._refusal(collection.path, status.code, status.message)
-                    yield event.type, msgspec.json.decode(event.object, type=collection.type)
+                    kind = Object if event.type == "BOOKMARK" else collection.type
+                    yield event.type, msgspec.json.decode(event.object, type=kind)
 
     def _page(self, collection: Collection[T], query: dict[str, Any]) -> _Page[T]:
         headers = _accept(collection, "PartialObjectMetadataList") | {"Accept-Encoding": "gzip"}

@@ -74,14 +74,17 @@ class Collector:
             raise ForeshockError(f"A later version of Foreshock has watched {outlet.cluster}. Upgrade this one.")
         # Pods that a wider scope brings in have a past, as all have at the first start.
         watched = [sorted(scope.namespaces), scope.selector]
-        since_s = memory["own/since"] if memory.get("own/scope") == watched else math.floor(time.time())
+        self._versions, since_s = recall(memory, "version", str), memory.get("own/since", 0)
+        if memory.get("own/scope") != watched:
+            for path in self._versions:  # reading on from these could show pods as they were, long after they went
+                self._draft.note("version", path, None)
+            self._versions, since_s = {}, _now_s()
         for name, value in {"version": MEMORY_VERSION, "scope": watched, "since": since_s}.items():
             self._draft.note("own", name, value)
         self._pods = Pods(self._draft, memory, since_s, scope.labels, scope.unschedulable_s)
         self._nodes = Nodes(self._draft, memory)
         self._measured_s = memory.get("own/measured", 0)
         self._windows = Windows(outlet.cluster, self._pods.known, self._measured_s)
-        self._versions = recall(memory, "version", str)
         self._behind = set(scope.collections())
         self._news: Queue[News | Exception] = Queue(MOST_WAITING)
         self._stopping = Event()

@@ -20,7 +20,7 @@ WATCH_S = 30
 
 PULSE_S = 3
 LONGEST_PAUSE_S = 10
-REMIND_S = 600
+REMIND_S = 3600
 SAMPLES_AT_ONCE = 500
 """Usage is posted in parts, so that no failure waits behind that of a whole cluster."""
 

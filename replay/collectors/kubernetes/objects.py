@@ -13,14 +13,14 @@ class Part(Struct, rename="camel", frozen=True, gc=False):
     pass
 
 
-class Owner(Part):
+class Owner(Part, frozen=True):
     kind: str
     name: str
     uid: str = ""
     controller: bool = False
 
 
-class Metadata(Part):
+class Metadata(Part, frozen=True):
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -40,23 +40,23 @@ class Metadata(Part):
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
-class Object(Part):
+class Object(Part, frozen=True):
     metadata: Metadata
 
 
-class Resources(Part):
+class Resources(Part, frozen=True):
     requests: dict[str, str] = field(default_factory=dict)
     limits: dict[str, str] = field(default_factory=dict)
 
 
-class Container(Part):
+class Container(Part, frozen=True):
     name: str
     image: str = ""
     restart_policy: str = ""
     resources: Resources = Resources()
 
 
-class PodSpec(Part):
+class PodSpec(Part, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     node_name: str | None = None
@@ -65,7 +65,7 @@ class PodSpec(Part):
     resources: Resources = Resources()
 
 
-class Phase(Part):
+class Phase(Part, frozen=True):
     """A container's time of waiting, of running, or a run that has terminated."""
 
     reason: str = ""
@@ -75,13 +75,13 @@ class Phase(Part):
     container_id: str = field(default="", name="containerID")
 
 
-class ContainerState(Part):
+class ContainerState(Part, frozen=True):
     waiting: Phase | None = None
     running: Phase | None = None
     terminated: Phase | None = None
 
 
-class ContainerStatus(Part):
+class ContainerStatus(Part, frozen=True):
     name: str
     restart_count: int = 0
     state: ContainerState = ContainerState()
@@ -90,21 +90,21 @@ class ContainerStatus(Part):
     resources: Resources | None = None
 
 
-class Condition(Part):
+class Condition(Part, frozen=True):
     type: str
     status: str
     reason: str = ""
     last_transition_time: datetime | None = None
 
 
-class Conditioned(Part):
+class Conditioned(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == name), None)
 
 
-class PodStatus(Conditioned):
+class PodStatus(Conditioned, frozen=True):
     phase: str = "Pending"
     reason: str = ""
     qos_class: str = ""
@@ -116,25 +116,25 @@ class PodStatus(Conditioned):
         return self.phase in ("Succeeded", "Failed")
 
 
-class Pod(Object):
+class Pod(Object, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
 
-class NodeStatus(Conditioned):
+class NodeStatus(Conditioned, frozen=True):
     capacity: dict[str, str] = field(default_factory=dict)
 
 
-class Node(Object):
+class Node(Object, frozen=True):
     status: NodeStatus = NodeStatus()
 
 
-class ContainerMetrics(Part):
+class ContainerMetrics(Part, frozen=True):
     name: str
     usage: dict[str, str]
 
 
-class PodMetrics(Object):
+class PodMetrics(Object, frozen=True):
     timestamp: datetime
     containers: tuple[ContainerMetrics, ...] | None = None
 

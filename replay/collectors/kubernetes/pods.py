@@ -71,7 +71,7 @@ class Pods:
         if not known.over:
             self._update(known, pod, now_s)
         if deleted:
-            self._forget(key, pod, now_s, now_s)
+            self._forget(key, pod, _ended_s(pod) or now_s, now_s)
         elif msgspec.msgpack.encode(known) != before:
             self._draft.note("pod", key, known)
 
@@ -232,8 +232,10 @@ def _resources(container: Container, status: ContainerStatus | None, pod: Pod) -
 
 
 def _ended_s(pod: Pod) -> float | None:
-    """The last time that is written in the status of a pod that is over."""
+    """When a pod that is over or deleted ended. That can be long before now, while catching up."""
     ends = [status.state.terminated for _, status in _containers(pod) if status and status.state.terminated]
-    if disruption := pod.status.condition("DisruptionTarget"):
-        return seconds(disruption.last_transition_time)
-    return max(filter(None, (seconds(end.finished_at) for end in ends)), default=None)
+    times = [end.finished_at for end in ends]
+    if not pod.status.terminal or not times or None in times:
+        disruption = pod.status.condition("DisruptionTarget")
+        times = [pod.metadata.deletion_timestamp or (disruption.last_transition_time if disruption else None)]
+    return max(filter(None, map(seconds, times)), default=None)

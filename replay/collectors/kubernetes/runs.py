@@ -5,7 +5,7 @@ only by that count.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -38,7 +38,7 @@ class Task(Struct, omit_defaults=True):
     """The kubelet has held it back, and it has not settled since."""
     waiting: bool = False
     stuck: str | None = None
-    resources: dict[str, float] = {}
+    resources: dict[str, Any] = {}
 
 
 class Step(NamedTuple):
