@@ -42,12 +42,17 @@ def host_and_port(settings: Settings) -> tuple[str, int]:
     host = host.strip("[]") or "127.0.0.1"
     if not colon or not port.isdecimal() or int(port) > 65_535:
         raise ForeshockError(f"The console's address should be HOST:PORT, not {settings.console_address!r}.")
-    if not is_loopback(host) and not settings.console_token:
+    if not is_loopback(host) and not token(settings):
         raise ForeshockError(
             f"Others could reach the console at {settings.console_address}, so it needs a token. Set "
             "FORESHOCK_CONSOLE_TOKEN to a long secret, such as the output of `openssl rand -hex 24`."
         )
     return host, int(port)
+
+
+def token(settings: Settings) -> str | None:
+    """A secret that is read from a file often ends in a newline."""
+    return (settings.console_token and settings.console_token.get_secret_value().strip()) or None
 
 
 def is_loopback(host: str) -> bool:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from datetime import timedelta
 from hashlib import sha256
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from flask import Flask, Response, abort, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
@@ -69,7 +69,7 @@ class _Lock:
     """Compares in constant time, and slows guessing down. Those who are signed in are not affected by that."""
 
     def __init__(self, token: str) -> None:
-        self._digest = sha256(token.strip().encode()).digest()
+        self._digest = sha256(token.encode()).digest()
         self._wrong_s: deque[float] = deque(maxlen=WRONG_TOKENS_A_MINUTE)
         self._turn = threading.Lock()
 
@@ -80,7 +80,7 @@ class _Lock:
             right = hmac.compare_digest(sha256(offered.strip().encode()).digest(), self._digest)
             if not right:
                 self._wrong_s.append(time.monotonic())
-            return right and bool(offered.strip())
+            return right
 
 
 def _ask_for_token(app: Flask, lock: _Lock) -> None:
@@ -94,9 +94,7 @@ def _ask_for_token(app: Flask, lock: _Lock) -> None:
             return None
         if request.method == "POST" and lock.opens(request.form.get("token", "")):
             session.permanent = session["signed_in"] = True
-            here = (
-                url_for(request.endpoint, **request.view_args or {}) if request.endpoint else url_for("overview.home")
-            )
+            here = quote(f"{request.script_root}/{request.path.lstrip('/')}")  # never another site
             return redirect(f"{here}?{request.query_string.decode(errors='replace')}".rstrip("?"), 303)
         return render_template("sign_in.html", wrong=request.method == "POST"), 401, {"WWW-Authenticate": "Bearer"}
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import waitress
 
 from foreshock.connections import database_url, open_store
+from foreshock.console.address import token
 from foreshock.console.app import create_app
 from foreshock.console.reader import Reader
 from foreshock.settings import Settings
@@ -26,8 +27,7 @@ def serve(settings: Settings, listener: socket.socket, url: str) -> None:
         database_url(settings) as address,
         closing(Reader(address)) as reader,
     ):
-        token = settings.console_token.get_secret_value() if settings.console_token else None
-        app = create_app(reader, url, token)
+        app = create_app(reader, url, token(settings))
         reader.warn_unless_ready()
         log.info("The console is at %s", url)
         waitress.create_server(

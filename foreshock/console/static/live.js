@@ -48,6 +48,16 @@
     }
   }
 
+  // Browsers hold the top of the screen still. What the reader is at matters more, unless they watch the page's top.
+  function keepingPlace(change) {
+    const selection = getSelection();
+    const held = selection.isCollapsed ? document.activeElement : selection.getRangeAt(0);
+    const { top } = held.getBoundingClientRect();
+    const wanted = scrollY > 0 && top > 0 && top < innerHeight;
+    change();
+    if (wanted && held.isConnected !== false) scrollBy(0, held.getBoundingClientRect().top - top);
+  }
+
   function show(problem) {
     lost = Boolean(problem);
     const time = heardAt.toISOString().slice(11, 19);
@@ -69,7 +79,7 @@
     if (problem && !document.getElementById("problem")) return `Updates have stopped. ${problem}`;
     if (paused) return;
     document.title = page.title;
-    patchChildren(document.body, page.body);
+    keepingPlace(() => patchChildren(document.body, page.body));
     document.dispatchEvent(new Event("updated"));
     heardAt = new Date();
   }
