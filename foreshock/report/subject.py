@@ -39,7 +39,8 @@ _ALIBABA = replace(
     _MACHINES,
     cpu="cores",
     cpu_hours="core-hours",
-    meaning="CPU is in cores. Memory and disk are in machines: 1 is all that the largest machine has.",
+    meaning="CPU is in cores. Memory and disk are in machines: 1 is all that the largest machine has. If the trace had "
+    "no batch_instance table, a batch task counts with the request of one of its instances.",
 )
 _UNKNOWN = Units("units", "units", "units", "unit-hours", "unit-hours", "Resources are in the source's own units.")
 UNITS = {"google": _MACHINES, "alibaba": _ALIBABA, "live": _ABSOLUTE}

@@ -51,7 +51,7 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise ForeshockError(f"{path} {error}") from error
-    except _DAMAGE as error:
+    except _DAMAGE as error:  # type: ignore[misc]
         raise ForeshockError(f"{path} is truncated or damaged: {error}") from error
     except OSError as error:
         raise ForeshockError(f"{path} cannot be read: {error.strerror or error}") from error

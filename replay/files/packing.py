@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, cast
 
 from isal.igzip import IGzipFile
 
@@ -57,7 +57,7 @@ def on_disk(path: Path) -> Path:
 def _unzipped(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
-    return IGzipFile(path) if zipped else path.open("rb")
+    return cast(IO[bytes], IGzipFile(path)) if zipped else path.open("rb")
 
 
 def _is_archive(file: IO[bytes]) -> bool:

@@ -21,11 +21,15 @@ WINDOW_US = 300 * SECOND_US
 Queries = Iterator[tuple[Kind, str]]
 
 _LONGEST_DAYS = 366
+_AMBIGUOUS = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
+"""219.240 may be a spreadsheet's way to write 219240."""
 _AVERAGES = ("cpi", "mai", "memory_bandwidth", "network_in", "network_out", "disk_io_avg", "disk_share")
 _LOADS = ("load_1", "load_5", "load_15")
 
 
 def _microseconds(column: pa.Array) -> pa.Array:
+    if column.type == pa.string() and pc.match_substring(column, ".").true_count:
+        column = cells.only(column, pc.invert(pc.match_substring_regex(column, _AMBIGUOUS)))
     seconds = cells.as_integers(column).cast(pa.float64(), safe=False)
     if seconds.null_count > column.null_count:
         seconds = pc.coalesce(seconds, cells.as_floats(column))
@@ -63,7 +67,10 @@ def _word(column: pa.Array) -> pa.Array:
     return cells.only(text, pc.match_substring_regex(text, r"^\pL"))
 
 
-TIME = Parser(_microseconds, f"is not a count of seconds within {_LONGEST_DAYS} days of the trace's start")
+TIME = Parser(
+    _microseconds,
+    f"is not a count of seconds, with no point between thousands, within {_LONGEST_DAYS} days of the trace's start",
+)
 WORD = Parser(_word, "is not a word")
 COUNT = cells.whole(0, 2**31 - 1)
 PLAIN = measure(1)

@@ -15,10 +15,12 @@ from foreshock.offline import Replay
 from models.file import Model
 from records.codes import EventType, Kind, Tier
 from records.errors import ForeshockError
+from records.frames import Frame, Header, decode, encode
 from records.schema import AFTER_TRACE_US
 from replay.continuation import Conflict, remainder
 from replay.formats import staging
 from replay.formats.alibaba_online import ASSUMED
+from replay.routing import Router
 from replay.trace import Selection, Stated, open_trace, read
 from storage.clusters import Cluster
 
@@ -223,6 +225,7 @@ def test_usage_never_goes_ahead_of_its_runs_start(tmp_path):
         ("machine_usage", "m_1,10,140,90,,,1,1,1", "cpu_util_percent 140 is not a number from 0 to 100"),
         ("machine_usage", ",10,40,90,,,1,1,1", "machine_id is missing"),
         ("container_usage", "c_1,m_1,noon,25,50,1.5,2,3,1,1,4", "time_stamp noon is not a count of seconds"),
+        ("machine_usage", "m_1,219.240,40,90,,,1,1,1", "time_stamp 219.240 is not a count of seconds, with no point"),
         ("batch_task", "M1,2,j_1,1,Done,100,450,50,0.5", "status Done is not one of Ready, Waiting"),
         ("batch_instance", "ins_1,M1,,1,Failed,5,6,,1,1,,,,", "it names neither a job nor a machine"),
     ],
@@ -297,6 +300,28 @@ def test_a_later_replay_goes_on_from_the_earlier_and_cannot_contradict_it(tmp_pa
     write(tmp_path, {"container_usage_2": "c_1,m_2,5000,25,50,1.5,2,3,1,1,4\n"})
     with pytest.raises(Conflict, match="read as one whole"):
         remainder(cluster, ledger, 10**6, open_trace(tmp_path), Selection())
+
+
+@pytest.mark.parametrize("tables", [TRACE_2017, TRACE_2018])
+def test_whatever_the_cells_hold_the_records_make_a_sound_frame(tmp_path, tables):
+    rng, odd = (
+        random.Random(0),
+        ["", "0", "-1", "-400", "101", "7.5", "1e14", "31622400", "nan", "x'y", "Running", "stopped"],
+    )
+
+    def spoiled(row):
+        return ",".join(rng.choice(odd) if cell and rng.random() < 0.1 else cell for cell in row.split(","))
+
+    spoilt = {name: text + "\n".join(map(spoiled, text.splitlines() * 100)) + "\n" for name, text in tables.items()}
+    with read(open_trace(write(tmp_path, spoilt))) as ordered:
+        records = Router().route(pa.concat_tables(ordered.batches()))
+    for message in encode(Frame(Header(cluster_id=1, through=len(records), clock_us=0), records), len(records)):
+        decode(message)
+    rows = records.to_pandas()
+    assert 0 < ordered.rejected < len(rows) / 2 and not (rows["start_us"] > rows["time_us"]).any()
+    sampled = [name for name in tables if name.endswith("usage")]
+    rejected = rows["source"].isin([f"{name}.csv" for name in sampled]).sum()
+    assert rows["samples"].sum() + rejected == sum(spoilt[name].count("\n") for name in sampled)
 
 
 def random_trace(until_s=10**6):

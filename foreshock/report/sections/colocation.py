@@ -43,9 +43,7 @@ def tenancy(rows: pd.DataFrame, units: Units) -> Parts:
         return
     slowed = judged["victims"] / judged["judged"]
     trace = f.bars("", judged.index, slowed, f.ORANGE, slowed.map(percent))
-    yield f.figure(
-        "Victims", [trace], f.share_axis("Tasks' windows with high CPI"), f.list_axis("On the machine", judged.index)
-    )
+    yield f.figure("Victims", [trace], f.share_axis("Tasks' windows with high CPI"), y)
     yield (
         f"CPI was well above its norm in {percent(judged['victims'].sum() / judged['judged'].sum())} of the "
         f"{count(judged['judged'].sum(), 'window')} of tasks in which it could be judged."
@@ -104,16 +102,17 @@ def interference(rows: pd.DataFrame, units: Units) -> Parts:
         },
         dtype=float,
     )
-    words = scores.map(percent, na_action="ignore").fillna("undefined")
+    words = scores.map(percent, na_action="ignore").fillna("")
     traces = [
         f.labelled(f.columns(name, scores.index, scores[name], colour), words[name])
         for name, colour in zip(scores, (f.BLUE, f.GREEN, f.GREY), strict=True)
     ]
     yield f.figure("", traces, f.category_axis("Measure", scores.index), f.share_axis("Score", range=[0, 1.1]))
     precision, recall, accuracy = words["model"]
+    verdict = f"and its precision is {precision}" if rows["model"].any() else "as it flags none"
     yield (
-        f"Without seeing CPI, the model finds {recall} of the windows that were interfered with, and its precision is "
-        f"{precision}. Its accuracy is {accuracy}, against {words.iloc[-1, -1]} for always saying no."
+        f"Without seeing CPI, the model finds {recall} of the windows that were interfered with, {verdict}. "
+        f"Its accuracy is {accuracy}, against {words.iloc[-1, -1]} for always saying no."
     )
 
 

@@ -66,7 +66,7 @@ def peaks(rows: pd.DataFrame, units: Units) -> Parts:
     if pd.isna(bottleneck := rows["bottleneck"].iloc[0]):
         yield Missing("The bottleneck is unknown: that takes the machines' capacity, or their own usage.")
     else:
-        yield f"{capital(RESOURCES[bottleneck])} is the bottleneck: more of it is in use than of the other resource."
+        yield f"{capital(RESOURCES[bottleneck])} is the bottleneck: of CPU and memory, it has the larger share in use."
     if (rows := rows[rows["hours"] > 1]).empty:
         yield Missing("Peaks and valleys take usage in more than one hour.")
         return
