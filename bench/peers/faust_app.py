@@ -8,7 +8,6 @@ from functools import cache
 
 import faust
 import msgspec
-import psycopg
 import sqlalchemy as sa
 
 from bench.peers.join import CODES, Joined, follow
@@ -32,30 +31,29 @@ def _column_names(table: sa.Table) -> frozenset[str]:
     return frozenset(table.c.keys())
 
 
-def _insert(peer: Peer, connection: psycopg.Connection, table: sa.Table, values: dict) -> None:
+def _insert(peer: Peer, table: sa.Table, values: dict) -> None:
     times = {stored: to_datetime(values[name]) for name, stored in tables.TIME_COLUMNS.items() if values.get(name)}
     names = _column_names(table)
     row = {name: value for name, value in values.items() if name in names} | times | {"cluster": peer.name}
     peer.add_day(table, row["time"].date())
-    connection.execute(_statement(table, tuple(row)), [*row.values()])
+    peer.connection.execute(_statement(table, tuple(row)), [*row.values()])
 
 
-def _store(peer: Peer, connection: psycopg.Connection, joined: Joined, forecasts: list[list[float]]) -> None:
+def _store(peer: Peer, joined: Joined, forecasts: list[list[float]]) -> None:
     values = msgspec.structs.asdict(joined.record) | msgspec.structs.asdict(joined)
     values |= {name: codes.get(values.get(name)) for name, codes in CODES.items()}
     values["model_id"] = None if joined.risk is None else peer.model_id
     for forecast in forecasts:
         values |= {name: x if math.isfinite(x) else None for name, x in zip(FORECAST_NAMES, forecast, strict=True)}
         values["memory_class"] = None if joined.memory_ratio is None else int(memory_class(joined.memory_ratio))
-    _insert(peer, connection, tables.RECORD_TABLES[KINDS[type(joined.record)]], values)
+    _insert(peer, tables.RECORD_TABLES[KINDS[type(joined.record)]], values)
     for meeting in meetings_of(joined):
-        _insert(peer, connection, tables.meetings, dict(zip(MEETINGS.names, meeting, strict=True)))
+        _insert(peer, tables.meetings, dict(zip(MEETINGS.names, meeting, strict=True)))
 
 
 async def main() -> None:
     peer, decode = Peer.from_command_line(), msgspec.json.Decoder(PublicRecord).decode
-    connection = peer.database.connect()
-    connection.autocommit = True
+    peer.connection.autocommit = True
     app = faust.App(
         peer.group,
         broker=f"kafka://{peer.kafka}",
@@ -73,7 +71,7 @@ async def main() -> None:
     def process(message: faust.types.Message) -> None:
         family = Family(lambda name: table.get(message.key + name))
         joined = follow(decode(message.value), message.offset * peer.partitions + message.partition, family)
-        _store(peer, connection, joined, score(peer.model, [joined]).tolist())
+        _store(peer, joined, score(peer.model, [joined]).tolist())
         for name, value in family.changes():
             table[message.key + name] = value
 

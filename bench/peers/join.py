@@ -3,7 +3,7 @@
 It takes for granted what the benchmark's topic offers: none late, none repeated, ids as text and times as numbers.
 """
 
-from math import nan
+from math import inf, nan
 from operator import attrgetter
 from struct import Struct as Packing
 
@@ -42,6 +42,8 @@ class Joined(Struct, gc=False):
     features: bytes = b""
     state: Task | None = None
     """That of its task, for starts and windows, which have a risk."""
+    streaks: tuple[int, int] | None = None
+    """How many jobs of its owner and of its program failed in a row, if some did and that speaks for this start."""
     opens: bool = False
     prior: bool = False
     telling: bool = False
@@ -105,6 +107,7 @@ def _job_event(joined: Joined, job: Job, family: Family) -> None:
     code, tallies = _TYPES[record.type], [group.jobs for group in (family.owner, *named)]
     if code == _SCHEDULE:
         joined.features = describe_job(job, family, now_us)
+        joined.streaks = _streaks(family.owner, family.programs[job.program] if job.program else None)
         for tally in tallies:
             tally.count_start(now_us)
             tally.add_running(not was_running)
@@ -125,7 +128,8 @@ def _task_event(joined: Joined, task: Task, job: Job, owner: Group, program: Gro
     record, now_us = joined.record, joined.time_us
     task.cpu_request = record.cpu_request or task.cpu_request
     task.memory_request = record.memory_request or task.memory_request
-    task.memory_limit = record.memory_limit or task.memory_limit
+    if record.memory_limit is not None:
+        task.memory_limit = record.memory_limit or inf
     code = _TYPES[record.type]
     if code == _SCHEDULE:
         _open_run(joined, task, job, owner, program, now_us)
@@ -133,6 +137,8 @@ def _task_event(joined: Joined, task: Task, job: Job, owner: Group, program: Gro
         if task.last_us and task.length_known:
             task.wait_s = (now_us - task.last_us) / SECOND_US
         joined.run, joined.state, joined.features = joined.seq, task, describe_run(task, job, owner, program, now_us)
+        if job.tasks == 1:
+            joined.streaks = _streaks(owner, program)
         job.runs.count_start(now_us)
         owner.runs.count_start(now_us)
         if program:
@@ -147,6 +153,11 @@ def _task_event(joined: Joined, task: Task, job: Job, owner: Group, program: Gro
         waiting.append((joined.seq, now_us, record.machine, code in _ENDS))
         while len(waiting) > 2 and waiting[0][1] < now_us - HOUR_US:
             del waiting[0]
+
+
+def _streaks(owner: Group, program: Group | None) -> tuple[int, int] | None:
+    streaks = max(owner.jobs.streak, 0), program.jobs.streak if program else 0
+    return streaks if streaks[1] >= 0 and any(streaks) else None
 
 
 def _add_running(job: Job, owner: Group, program: Group | None, change: int) -> None:

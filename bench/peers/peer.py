@@ -18,9 +18,10 @@ from foreshock import settings
 from foreshock.services.openmp import load_openmp
 from models.file import Model
 from records.results import Results
-from storage import clusters, learning, partitioning, tables
+from storage import clusters, learning, partitioning
 from storage.database import Database
 from storage.rows import rows_of
+from storage.writer import _copy as copy_rows
 
 REPORT = "CPU seconds: "
 
@@ -44,7 +45,7 @@ class Peer:
         self.model, self.database = Model.starter(), Database(configured.database_url.get_secret_value())
         self.cluster = clusters.ensure(self.database, self.name, "peer", "UTC", self.partitions)
         self.model_id = learning.add_model(self.database, self.cluster, self.model.name, self.model.to_bytes())
-        self._connection = self.database.connect_for_arrow()
+        self.connection = self.database.connect()
         warm_up(self.model)
         # A batch is many small objects, none in a cycle, which the collector would go through again and again.
         gc.freeze()
@@ -74,7 +75,7 @@ class Peer:
             if table.info["by_day"]:
                 for day in pc.unique(rows["time"].cast(pa.timestamp("us")).cast(pa.date32())).to_pylist():
                     self.add_day(table, day)
-        with self._connection.cursor() as cursor:
+        with self.connection.cursor() as cursor:
             for table, rows in found.items():
-                cursor.adbc_ingest(table.name, rows.combine_chunks(), mode="append", db_schema_name=tables.SCHEMA)
-        self._connection.commit()
+                copy_rows(cursor, table, rows)
+        self.connection.commit()

@@ -11,7 +11,8 @@ from models.file import Model
 from models.scaling import HISTORY_WINDOWS
 from records.public import JobEvent, Usage
 from records.schema import MEASURES, MINUTE_US
-from streams.scoring import LEAK_RISK
+from streams.journal import JOB_START, START
+from streams.scoring import LEAK_RISK, streak_risk
 
 
 def score(model: Model, batch: list[Joined]) -> np.ndarray:
@@ -28,7 +29,7 @@ def score(model: Model, batch: list[Joined]) -> np.ndarray:
         risk, verdict = model.runs.predict(rows)
         if not model.runs.knows_usage:
             risk[leaking] = np.maximum(risk[leaking], LEAK_RISK)
-        scores = zip(risk.tolist(), verdict.tolist(), strict=True)
+        scores = zip(_after_streaks(risk, described, START), verdict.tolist(), strict=True)
     for joined in of_tasks:
         task = joined.state
         if joined.opens:
@@ -40,14 +41,23 @@ def score(model: Model, batch: list[Joined]) -> np.ndarray:
         else:  # a window that is cut short repeats its run's last risk
             joined.risk, joined.knn_outcome = task.prior_score if joined.prior else task.score
     if jobs := [joined for joined in batch if type(joined.record) is JobEvent and joined.features]:
-        for joined, risk in zip(jobs, model.jobs.predict(_rows(jobs, "features", features.JOB))[0], strict=True):
-            joined.risk = float(risk)
+        risk, _ = model.jobs.predict(_rows(jobs, "features", features.JOB))
+        for joined, raised in zip(jobs, _after_streaks(risk, jobs, JOB_START), strict=True):
+            joined.risk = raised
     return forecasts
 
 
 def warm_up(model: Model) -> None:
     """Loads and compiles what the first batch would, so that it counts as start-up."""
     model.forecaster.predict(np.ones((1, HISTORY_WINDOWS, len(MEASURES)), np.float32))
+
+
+def _after_streaks(risk: np.ndarray, batch: list[Joined], kind: int) -> list[float]:
+    if rows := [row for row, joined in enumerate(batch) if joined.streaks]:
+        layout = [(name, int) for name in ("kind", "owner_streak", "program_streak")]
+        moments = np.array([(kind, *batch[row].streaks) for row in rows], layout)
+        risk[rows] = np.maximum(risk[rows], streak_risk(moments))
+    return risk.tolist()
 
 
 def _forecast(

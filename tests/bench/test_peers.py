@@ -15,14 +15,14 @@ from bench.peers.topic import convert
 from foreshock.offline import Replay
 from models.file import Model
 from models.forecast import Forecast
-from records.codes import Kind
+from records.codes import EventType, Kind
 from records.public import PublicRecord
 from records.results import DERIVED
 from records.schema import RECORD, concat
 from replay.intake.decoding import decode
 from replay.simulator import simulate
 from replay.trace import open_trace, read
-from tests.story import merged
+from tests.story import Story, merged
 
 CHECKPOINT_RECORDS = 1000
 
@@ -33,6 +33,15 @@ class Highest:
     def predict(self, history):
         highest = np.fmax.reduce(history, axis=1)
         return Forecast(highest, highest[:, 3].copy())
+
+
+def failing_jobs():
+    """One owner's jobs fail one after another, which the simulator has too little of."""
+    story = Story()
+    for number in range(40):
+        story.job(EventType.SCHEDULE, f"job-{number}", program=f"program-{number // 2}").wait(1)
+        story.crash(2, "0").job(EventType.FAIL).wait(minutes=10)
+    return story.table()
 
 
 def by_the_peers(lines, model):
@@ -53,7 +62,7 @@ def by_the_peers(lines, model):
 def test_the_per_record_join_agrees_with_the_step(tmp_path):
     simulate(tmp_path / "trace", tasks=150, hours=3)
     with read(open_trace(tmp_path / "trace")) as ordered:
-        lines = concat([*convert(ordered.batches())])
+        lines = concat([*convert([*ordered.batches(), failing_jobs()])])
     model = replace(Model.starter(), forecaster=Highest())
     decoded = decode(lines["value"].to_pylist(), 2e9).sort_by("row")
     records = decoded.select([name for name in decoded.column_names if name in RECORD.names])
