@@ -24,7 +24,18 @@ LABELS = {
     "jobs": "Jobs affected",
     "last_record_at": "Last record",
     "online": "Kind of work",
+    "slowdown": "Slowdown",
+    "online_victims": "Online tasks slowed",
+    "judged_tasks": "Tasks with a usual speed to compare",
+    "blame": "Share of blame",
+    "correlation": "Correlation",
+    "cpi": "CPI",
     "cpi_norm": "Usual CPI",
+    "cpu": "CPU",
+    "usual_cpu": "Usual CPU",
+    "cpu_request": "CPU request",
+    "mai": "Memory accesses",
+    "usual_mai": "Usual accesses",
 }
 """In the order in which they are shown. Other keys follow, labelled by their names."""
 
@@ -49,7 +60,7 @@ def facts(evidence: dict[str, Any], units: Units) -> list[tuple[str, str]]:
 def columns(items: list[dict[str, Any]]) -> list[str]:
     """Returns the keys of a table's items, those that name something first."""
     keys = dict.fromkeys(key for item in items for key in item)
-    return [key for key in dict.fromkeys(["job", "task", "machine", "online", *keys]) if key in keys]
+    return [key for key in dict.fromkeys(["job", "task", "machine", *LABELS, *keys]) if key in keys]
 
 
 def label(key: str) -> str:
@@ -62,7 +73,7 @@ def text(key: str, value: Any, units: Units) -> str:
         case None:
             return formats.UNKNOWN
         case bool():
-            return (("Batch", "Online") if key == "online" else ("No", "Yes"))[value]
+            return (("Offline", "Online") if key == "online" else ("No", "Yes"))[value]
         case int() | float():
             return _number(key, value, units)
         case list():
@@ -79,14 +90,14 @@ def _number(key: str, value: float, units: Units) -> str:
     *_, before, last = ["", *key.split("_")]
     if key == "risk":
         return formats.risk(value)
-    if last == "share":
+    if last in ("share", "blame"):
         return formats.percent(value)
     if last == "code":
         return str(value)
     if last == "slowdown":
         return f"{formats.number(value)}\N{MULTIPLICATION SIGN}"
-    if last in ("cpu", "memory") or (before in ("cpu", "memory") and last == "hours"):
-        return formats.quantity(value, units.of(f"{before}_hours" if last == "hours" else last))
+    if resource := next((word for word in (last, before) if word in ("cpu", "memory")), None):
+        return formats.quantity(value, units.of(f"{resource}_hours" if last == "hours" else resource))
     if last == "hours":
         return formats.effort(value)
     if unit := next((word for word in (last, before) if word in _SECONDS), None):

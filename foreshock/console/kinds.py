@@ -55,7 +55,7 @@ KINDS = {
         "Slowed by a neighbour",
         (
             "Start with the first suspect, whose usage follows the slowdown most closely.",
-            "Cap its CPU, or move it to another machine. Batch work is usually the cheapest to move.",
+            "Cap its CPU, or move it to another machine. Offline (batch) work is usually the cheapest to move.",
             "If the slowdown stays, try the next suspect, or move the victims.",
         ),
     ),

@@ -63,9 +63,9 @@ def query(name: str, text: str, rows: int = PAGE_ROWS, slow: bool = False) -> Qu
 class Unavailable(ForeshockError):
     """The database gave no answer. The message says why, and `advice` what to do."""
 
-    def __init__(self, problem: str, advice: str) -> None:
+    def __init__(self, problem: str, advice: str, session_lost: bool) -> None:
         super().__init__(problem)
-        self.advice = advice
+        self.advice, self.session_lost = advice, session_lost
 
 
 class Reader:
@@ -95,7 +95,12 @@ class Reader:
                 cursor = driver.cursor(row_factory=dict_row).execute(statement, values, prepare=False)
                 return [column.name for column in cursor.description or ()], cursor.fetchall()
 
-        return self.using(fetch)
+        try:
+            return self.using(fetch)
+        except Unavailable as error:
+            if not error.session_lost:
+                raise
+            return self.using(fetch)  # servers end idle sessions, and a new one may do
 
     def using(self, work: Callable[[Database], Any]) -> Any:
         """Runs `work` on the read-only database. Raises Unavailable."""
@@ -138,4 +143,4 @@ class Reader:
                     advice = "Start it with `foreshock up`, or check FORESHOCK_DATABASE_URL and the server."
                 case _:
                     raise
-            raise Unavailable(problem, advice) from None
+            raise Unavailable(problem, advice, getattr(error, "connection_invalidated", False)) from None

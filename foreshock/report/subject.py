@@ -43,7 +43,7 @@ _ALIBABA = replace(
     "no batch_instance table, a batch task counts with the request of one of its instances.",
 )
 _UNKNOWN = Units("units", "units", "units", "unit-hours", "unit-hours", "Resources are in the source's own units.")
-UNITS = {"google": _MACHINES, "alibaba": _ALIBABA, "live": _ABSOLUTE}
+UNITS = {"google": _MACHINES, "alibaba": _ALIBABA, "live": _ABSOLUTE, "slurm": _ABSOLUTE}
 """By the first word of a cluster's source."""
 
 _PLATFORMS = "SELECT DISTINCT platform FROM machine_platforms WHERE cluster = {}"

@@ -91,6 +91,23 @@ def console(database_url, token=None, url="http://localhost:8750"):
         yield create_app(reader, url, token)
 
 
+@contextmanager
+def refusing(postgres, url):
+    """Ends the console's sessions in the database, and lets no new one in for the length of the block."""
+    name = url.rpartition("/")[2]
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        admin.execute(f"alter database {name} allow_connections false")
+        admin.execute(
+            """select pg_terminate_backend(pid, 30000) from pg_stat_activity
+            where (datname, application_name) = (%s, 'foreshock console')""",
+            [name],
+        )
+        try:
+            yield
+        finally:
+            admin.execute(f"alter database {name} allow_connections true")
+
+
 def complete(client, address, **query):
     """Returns the page once nothing is left to be worked out for it."""
     deadline_s = time.monotonic() + 120

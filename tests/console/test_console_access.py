@@ -16,7 +16,7 @@ from records.errors import ForeshockError
 from storage.analysts import add_analyst, reading_only
 from storage.database import Database
 from storage.migrate import migrate
-from tests.console.cluster import console, words
+from tests.console.cluster import console, refusing, words
 
 TOKEN = "correct horse ✓"
 
@@ -166,6 +166,13 @@ def test_a_long_query_is_stopped(filled, monkeypatch):
     monkeypatch.setattr("foreshock.console.reader.QUICK_TIMEOUT_S", 0.05)
     with closing(Reader(filled)) as reader, pytest.raises(Unavailable, match="took too long"):
         reader.rows(Query("long", "SELECT pg_sleep(30)"), {})
+
+
+def test_a_session_that_ended_while_idle_goes_unnoticed(client, postgres, filled):
+    assert client.get("/alerts").status_code == 200
+    with refusing(postgres, filled):
+        pass
+    assert client.get("/alerts").status_code == 200
 
 
 def test_a_database_that_does_not_answer_is_named_without_its_password():

@@ -11,7 +11,7 @@ from werkzeug.serving import make_server
 
 from replay.simulator import simulate
 from tests.console.browser import announced, chromium, chromium_path
-from tests.console.cluster import MARKUP, TASK, add_alert, console
+from tests.console.cluster import MARKUP, TASK, add_alert, console, refusing
 
 pytestmark = pytest.mark.skipif(not chromium_path(), reason="Chromium is not on the PATH")
 PATIENCE_MS = 120_000
@@ -102,7 +102,7 @@ def test_by_keyboard_on_a_narrow_screen_with_awkward_names(tab, client):
         expect(tab.locator("#tasks")).to_contain_text("17")
 
 
-def test_updates_disturb_nothing_and_say_when_they_stop(tab, filled):
+def test_updates_disturb_nothing_and_say_when_they_stop(tab, postgres, filled):
     tab.set_viewport_size({"width": 1000, "height": 500})
     with console(filled) as app, psycopg.connect(filled, autocommit=True) as database:
         with served(app) as base:
@@ -128,11 +128,8 @@ def test_updates_disturb_nothing_and_say_when_they_stop(tab, filled):
             expect(tab.get_by_role("searchbox")).to_have_value("half a na")
             assert f"Trouble stuck_pending {MARKUP}" in tab.evaluate("getSelection().toString()")
             assert abs(row.bounding_box()["y"] - place) < 2
-            database.execute(
-                """select pg_terminate_backend(pid) from pg_stat_activity
-                where (datname, application_name) = (current_database(), 'foreshock console')"""
-            )
-            expect(tab.get_by_role("alert")).to_contain_text("does not answer")
+            with refusing(postgres, filled):
+                expect(tab.get_by_role("alert")).to_contain_text("does not answer")
             expect(tab.get_by_role("alert")).to_have_text("")
         expect(tab.get_by_role("alert")).to_contain_text("The connection to the console is lost")
         expect(row).to_be_attached()

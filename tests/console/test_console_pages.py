@@ -119,7 +119,7 @@ def test_every_kind_of_alert_has_its_own_advice():
         ("failure_risk", ["Risk of failing 90%", "Of the 10 past runs most like this one, 7 failed"]),
         ("memory_exhaustion", ["Time left 12 min", "Memory, of the limit 91%", "made 5 min ahead"]),
         ("stuck_pending", ["Last reason ImagePullBackOff", "waiting No start seen"]),
-        ("interference", ["web 0 Online 2.5", f"{JOB} {TASK} Batch 4 cores"]),
+        ("interference", ["web 0 Online 2.5", f"{JOB} {TASK} Offline 4 cores"]),
         ("machine_failures", ["Owners affected 4", "Owners on an average machine 0.2", f"{JOB} {MARKUP} {OWNER}"]),
         ("source_silent", ["Last record 4 Oct, 00:30:00 UTC", "foreshock watch"]),
         ("from_the_future", ["From the future", "Odd share 25%", "a: 1,", "Parts"]),

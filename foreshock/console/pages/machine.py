@@ -99,7 +99,7 @@ def machine() -> str:
 def _shared(rows: list[Row], resource: str, unit: str) -> Figure | None:
     series: list[charts.Series] = [
         ("Online", charts.points(rows, f"online_{resource}"), f.BLUE, {}),
-        ("Batch", charts.points(rows, f"offline_{resource}"), f.ORANGE, {}),
+        ("Offline", charts.points(rows, f"offline_{resource}"), f.ORANGE, {}),
         ("Capacity", charts.points(rows, f"{resource}_capacity"), f.GREY, {"dash": "dash"}),
     ]
     return charts.lines(series, unit)
