@@ -94,6 +94,11 @@ def test_memory_requests(text, size, per):
     assert parsed(values.MEMORY_REQUEST, text) == [{"bytes": size, "per": per}]
 
 
+def test_bare_numbers_survive_a_spreadsheet():
+    for parser in (values.DURATION, values.SIZE):
+        assert parsed(parser, "7,164", "7.164E+03", "7164.0", "NaN") == [7164, 7164, 7164, None]
+
+
 def test_ids():
     ids = ["7", "7_4.batch", "7+1.0", "7_[5-9:2,12%2]", "7_[1,3,1...]", "7_[1,3,1", "7_[9-5]", "7_[0-3000000]", "x"]
     found = [each and tuple(each.values()) for each in parsed(values.ID, *ids)]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from records.codes import EventType
-from replay.formats.cells import MAX_NAME_BYTES, Parser, Step, as_floats, as_text, between, only
+from replay.formats.cells import MAX_NAME_BYTES, Parser, Step, as_floats, as_integers, as_text, between, only
 from replay.formats.slurm.ranges import FOLDED, unfold
 
 NO_NODES = "None assigned"
@@ -112,7 +112,13 @@ def as_seconds(text: pa.Array) -> pa.Array:
 
 
 def _durations(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.ascii_upper(text), pa.array(["INVALID", "UNLIMITED"])), -1.0, as_seconds(text))
+    unknown = pc.if_else(pc.is_in(pc.ascii_upper(text), pa.array(["INVALID", "UNLIMITED"])), -1.0, None)
+    return pc.coalesce(_plain(text), as_seconds(text), unknown)
+
+
+def _plain(text: pa.Array) -> pa.Array:
+    """A bare number, as a spreadsheet or pandas may have respelled it."""
+    return pc.coalesce(as_integers(text).cast(pa.float64(), safe=False), as_floats(text))
 
 
 def as_size(text: pa.Array, plain_unit: int = 1) -> pa.Array:
@@ -178,7 +184,9 @@ TIME = Parser(
     lambda times: only(times, pc.greater(pc.struct_field(times, "seconds"), 0)),
 )
 DURATION = Parser(_distinct(_durations), "is not a duration like 1-02:03:04", _known)
-SIZE = Parser(_distinct(as_size), "is not an amount like 12 or 62.50G", _known)
+SIZE = Parser(
+    _distinct(lambda text: pc.coalesce(_plain(text), as_size(text))), "is not an amount like 12 or 62.50G", _known
+)
 MEMORY_REQUEST = Parser(_distinct(_memory_requests), "is not an amount of memory like 4000Mc or 8G")
 STATE = Parser(_distinct(_states), "is not a state of a Slurm job")
 EXIT_CODE = Parser(_distinct(_exit_codes), "is not an exit code like 1:0")
