@@ -22,6 +22,11 @@ TRIED_ON = 0.25
 """The share of the readings, the latest, on which the ridge and the number of trees are chosen."""
 
 _LEVELS = places("recent_cpi", "job_norm", "last_cpi", "usual_cpi")
+_CHANGES = places(
+    *("job_norm", "last_cpi", "usual_cpi", "cpu_over_usual", "cpu_over_last", "mai_over_usual", "mai_over_last"),
+    *("surge", "blind_surge", "traffic", "hunger", "suspicion", "pressure", "last_pressure", "last_slowdown"),
+)
+"""The regression reads only these. A task's size or placement would let it tell the few tasks that it saw apart."""
 _TREES = {
     "objective": "gamma",  # which gives the mean of CPI, and not of its logarithm
     "learning_rate": 0.2,
@@ -55,8 +60,8 @@ def change(cpi: np.ndarray, level: np.ndarray) -> np.ndarray:
 class Performance:
     """Untrained, it predicts the level."""
 
-    linear: np.ndarray = field(default_factory=lambda: np.zeros((0, len(NAMES)), np.float32))
-    """The rows are each input's mean, least and greatest value, and its coefficient."""
+    linear: np.ndarray = field(default_factory=lambda: np.zeros((0, len(_CHANGES)), np.float32))
+    """The rows are the regression's inputs' mean, least and greatest value, and coefficient."""
     trees: str = ""
     """In LightGBM's text format."""
 
@@ -110,7 +115,7 @@ def _boost(linear: np.ndarray, trees: int, *parts: tuple[np.ndarray, np.ndarray]
 def _centred(linear: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """Keeps the inputs within what was learned from. An unknown one counts as the mean."""
     mean, least, most = linear[:3, :, None]
-    centred = inputs.clip(least, most)
+    centred = inputs[_CHANGES].clip(least, most)
     centred -= mean
     centred[np.isnan(centred)] = 0
     return centred
@@ -124,8 +129,8 @@ def _ridges(inputs: np.ndarray, target: np.ndarray, strengths: Sequence[float]) 
     from sklearn.linear_model import Ridge
     from threadpoolctl import threadpool_limits
 
-    linear = np.zeros((3, len(inputs)), np.float32)
-    for place, values in enumerate(inputs):
+    linear = np.zeros((3, len(_CHANGES)), np.float32)
+    for place, values in enumerate(inputs[_CHANGES]):
         if len(known := values[~np.isnan(values)]):
             least, most = np.quantile(known, [0.001, 0.999])
             linear[:, place] = known.clip(least, most).mean(), least, most

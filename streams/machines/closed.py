@@ -12,8 +12,8 @@ from streams.texts import hashes
 NAN = np.float32("nan")
 BURST = 0.04
 """A rise in CPU by this share of the machine counts in full as a burst."""
-TINY_MAI = 2e-4
-"""Keeps ratios of memory accesses calm where a source rounds them to 0."""
+TINY_MAI = 1e-3
+"""Keeps ratios of memory accesses calm where a source rounds them to whole misses per thousand instructions."""
 
 
 class Closed:

@@ -195,7 +195,7 @@ def _far(tenant: Row) -> float:
 
 @inner
 def _remember_cpi(tenant: Row, disturbed: bool) -> None:
-    """Interference only raises CPI, so the usual level hardly follows a reading far above it, and soon one far below.
+    """The usual level hardly moves on a disturbed machine. Elsewhere it soon follows a shift, but not a stray reading.
 
     The spread comes from the steps between readings, which a level that is still wrong does not spoil.
     """
@@ -204,9 +204,8 @@ def _remember_cpi(tenant: Row, disturbed: bool) -> None:
     rate = 1 / min(max(tenant.readings, 1) + 1, RECENT)
     tenant.recent = value if math.isnan(last) else tenant.recent + rate * min(max(value - tenant.recent, -1), 1)
     deviation, far = value - tenant.usual, _far(tenant)
-    if deviation > far:
-        tenant.usual += far / (3 * MEMORY)
-    if deviation > far or disturbed:
+    if disturbed:
+        tenant.usual += far / (3 * MEMORY) * (deviation > far)
         return
     tenant.readings = min(tenant.readings + 1, 2 * MEMORY)
     if tenant.readings == 1:
@@ -215,6 +214,7 @@ def _remember_cpi(tenant: Row, disturbed: bool) -> None:
     if deviation < -far and (tenant.readings < MEMORY / 2 or last < tenant.usual - far):
         tenant.usual += max(deviation, -1) / 2
     else:
-        tenant.usual += max(deviation, -far) / min(tenant.readings, MEMORY)
+        shifted = min(value, last) > tenant.usual + far / 2
+        tenant.usual += min(max(deviation, -far), far) / min(tenant.readings, 2 * RECENT if shifted else MEMORY)
     step = min(math.sqrt(math.pi / 2) * abs(value - last), 2.5 * tenant.spread)
     tenant.spread = max(tenant.spread + (step - tenant.spread) / (tenant.readings + 2), LEAST_SPREAD)
