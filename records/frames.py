@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from records.codes import EventType, Kind, Tier
 from records.errors import ForeshockError
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, column, moves_clock
+from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, column, contiguous, moves_clock
 
 VERSION = 2
 MAGIC = b"FSHK"
@@ -29,6 +29,9 @@ MAX_UNPACKED_BYTES = 64 << 20
 MAX_ID_BYTES = 1024  # a job's and a task's id together must fit in one entry of a PostgreSQL index
 
 _ALWAYS = ("kind", "time_us", "seq", "family")
+_TYPES = dict(zip(RECORD.names, RECORD.types, strict=True))
+_LIMITS: dict[str, int] = {"kind": max(Kind), "type": max(EventType), "tier": max(Tier)}
+_LIMITS |= {"time_us": AFTER_TRACE_US, "start_us": AFTER_TRACE_US}
 NO_RECORDS = pa.schema(RECORD.field(name) for name in _ALWAYS).empty_table()
 
 
@@ -135,42 +138,42 @@ def decode(message: bytes) -> Frame:
 def _read(streams: pa.BufferReader, header: Header) -> pa.Table:
     records = pa.ipc.open_stream(streams).read_all()
     records.validate(full=True)
-    _check_columns(records)
-    _check_values(records, header)
+    columns = dict(zip(records.column_names, map(contiguous, records.columns), strict=True))
+    _check_columns(records, columns)
+    _check_values(columns, header)
     return records
 
 
-def _check_columns(records: pa.Table) -> None:
-    if len(set(records.column_names)) < records.num_columns:
+def _check_columns(records: pa.Table, columns: dict[str, pa.Array]) -> None:
+    if len(columns) < records.num_columns:
         raise ValueError("a column is repeated")
-    for each in records.schema:
-        if each.name not in RECORD.names or each.type != RECORD.field(each.name).type:
-            raise ValueError(f"column {each.name!r} of type {each.type} is not a field of a record")
+    for name, values in columns.items():
+        if values.type != _TYPES.get(name):
+            raise ValueError(f"column {name!r} of type {values.type} is not a field of a record")
     for name in _ALWAYS:
-        if name not in records.column_names or records[name].null_count:
+        if name not in columns or columns[name].null_count:
             raise ValueError(f"a record has no {name}")
 
 
-def _check_values(records: pa.Table, header: Header) -> None:
+def _check_values(columns: dict[str, pa.Array], header: Header) -> None:
     """Refuses what would make the step index out of bounds, or PostgreSQL refuse the frame for ever."""
-    limits = {"kind": max(Kind), "type": max(EventType), "tier": max(Tier), "seq": header.through - 1}
-    for name, limit in {**limits, "time_us": AFTER_TRACE_US, "start_us": AFTER_TRACE_US}.items():
-        low, high = pc.min_max(column(records, name)).as_py().values()
+    for name, limit in {**_LIMITS, "seq": header.through - 1}.items():
+        low, high = pc.min_max(columns[name]).as_py().values() if name in columns else (None, None)
         if low is not None and (low < 0 or high > limit):
             raise ValueError(f"{name} is outside 0 to {limit}")
-    if np.any(np.diff(records["seq"].to_numpy()) <= 0):
+    if np.any(np.diff(columns["seq"].to_numpy()) <= 0):
         raise ValueError("seq does not rise")
-    for kind in pc.unique(records["kind"]).to_pylist():
-        for name in REQUIRED[Kind(kind)]:
-            values = column(records, name)
-            if values.null_count and pc.any(pc.and_(values.is_null(), pc.equal(records["kind"], kind))).as_py():
-                raise ValueError(f"a {Kind(kind).name.lower()} record has no {name}")
-    for name in ("job", "task", "machine"):
-        if (pc.max(pc.binary_length(column(records, name))).as_py() or 0) > MAX_ID_BYTES:
+    kinds = columns["kind"].to_numpy()
+    for kind in map(Kind, np.flatnonzero(np.bincount(kinds))):
+        for name in REQUIRED[kind]:
+            if name not in columns or (columns[name].null_count and columns[name].filter(kinds == kind).null_count):
+                raise ValueError(f"a {kind.name.lower()} record has no {name}")
+    for name in columns.keys() & {"job", "task", "machine"}:
+        if (pc.max(pc.binary_length(columns[name])).as_py() or 0) > MAX_ID_BYTES:
             raise ValueError(f"a {name} id is over {MAX_ID_BYTES} bytes")
-    for each in records.schema:
-        if each.type == pa.string() and any(_holds_nul(chunk) for chunk in records[each.name].chunks):
-            raise ValueError(f"{each.name} holds a NUL character")
+    for name, values in columns.items():
+        if values.type == pa.string() and _holds_nul(values):
+            raise ValueError(f"{name} holds a NUL character")
 
 
 def _holds_nul(strings: pa.StringArray) -> bool:

@@ -177,10 +177,14 @@ REQUIRED: dict[Kind, tuple[str, ...]] = {
 
 def column(records: pa.Table, name: str) -> pa.Array:
     """Returns one field of `records` as a contiguous array, all null if the column is left out."""
-    if name in records.column_names:
-        values = records[name]
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which always copies
+    if (index := records.schema.get_field_index(name)) >= 0:
+        return contiguous(records.column(index))
     return pa.nulls(records.num_rows, RECORD.field(name).type)
+
+
+def contiguous(values: pa.ChunkedArray) -> pa.Array:
+    """Unlike `combine_chunks`, copies nothing if there is one chunk."""
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
 def concat(tables: list[pa.Table]) -> pa.Table:

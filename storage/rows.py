@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
@@ -49,9 +50,11 @@ def rows_of(results: Results, cluster: str, model_id: int | None) -> dict[sa.Tab
         rows[tables.machine_windows] = shaped(
             tables.machine_windows, results.machine_windows, cluster=cluster, **scored
         )
-    for kind in pc.unique(records["kind"]).to_pylist():
-        table = by_kind[kind]
-        rows[table] = shaped(table, records, cluster=cluster).filter(pc.equal(records["kind"], kind))
+    kinds = records["kind"].to_numpy()
+    for kind in map(Kind, np.flatnonzero(np.bincount(kinds))):
+        table, chosen = by_kind[kind], np.flatnonzero(kinds == kind)
+        own = records.select([name for name in records.column_names if tables.TIME_COLUMNS.get(name, name) in table.c])
+        rows[table] = shaped(table, own if len(chosen) == len(kinds) else own.take(chosen), cluster=cluster)
     for table, found in rows.items():
         if "model_id" in table.c and "risk" in found.column_names:
             predicted = pa.repeat(True, found.num_rows) if table is tables.usage else found["risk"].is_valid()
