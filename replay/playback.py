@@ -1,5 +1,6 @@
 """Plays ordered records into a cluster, from where its stream stands."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,8 @@ from replay.trace import Ordered
 
 MOST_AHEAD = 1_000_000
 """How many records may be sent and not yet stored. This bounds the disk that Kafka needs."""
+
+LOOK_EVERY_S = 0.2
 
 ChooseModel = Callable[[int, Callable[[], None]], tuple[int | None, int]]
 """Takes an event time, and a function that waits until all before it is stored.
@@ -41,7 +44,7 @@ class Playback:
         publisher = self.publisher
         to_skip = max(publisher.through - first_seq, 0)
         router = Router(first_seq + to_skip, self.pin)
-        publisher.through = router.next_seq
+        publisher.through, look_s = router.next_seq, 0.0
         for batch in ordered.batches():
             fresh, to_skip = batch[min(to_skip, len(batch)) :], max(to_skip - len(batch), 0)
             if not len(fresh):
@@ -60,7 +63,9 @@ class Playback:
                 flush = records["seq"][count - 1].as_py() == first_seq + ordered.total - 1
                 publisher.publish(records[:count], model_id, self.policy, flush)
                 records, clock_us = records[count:], clock_us[count:]
-                self._wait(ahead=MOST_AHEAD)
+                if publisher.through - publisher.stored > MOST_AHEAD or time.monotonic() >= look_s:
+                    self._wait(ahead=MOST_AHEAD)
+                    look_s = time.monotonic() + LOOK_EVERY_S
 
     def _wait(self, ahead: int) -> None:
         self.publisher.wait_until_stored(self.publisher.through - ahead, self.report)

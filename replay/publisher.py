@@ -39,6 +39,8 @@ class Publisher:
         stored = clusters.progress(database, cluster)
         self.through, self.clock_us = stored.through, stored.clock_us
         self.silence = Silence()
+        self.stored = stored.through
+        """How far the workers were when it last looked."""
 
     def publish(
         self, records: pa.Table, model_id: int | None, policy: Policy, flush: bool = False, clock_us: int = 0
@@ -69,14 +71,14 @@ class Publisher:
 
     def wait_until_stored(self, through: int, report: Callable[[int], None]) -> None:
         """Returns once workers have stored every record numbered below `through`. Reports how far they are."""
-        stored, moved_s = -1, time.monotonic()
+        moved_s = time.monotonic()
         while True:
-            before, stored = stored, clusters.progress(self._database, self.cluster).through
-            report(stored)
-            if stored >= through:
+            before, self.stored = self.stored, clusters.progress(self._database, self.cluster).through
+            report(self.stored)
+            if self.stored >= through:
                 return
             self._sender.flush()
-            if stored != before:
+            if self.stored != before:
                 moved_s = time.monotonic()
             elif time.monotonic() - moved_s > PATIENCE_S:
                 if is_connected(self._database, WORKER):
