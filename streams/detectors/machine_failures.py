@@ -55,6 +55,8 @@ class MachineFailures:
     judged_us: int = 0
 
     def observe(self, sight: Sight) -> list[AlertChange]:
+        for machine in self.until_us if sight.gap_us else ():
+            self.until_us[machine] += sight.gap_us
         if len(sight.by_machine):
             self._take(sight.by_machine)
         now_us = max(sight.clock_us, self.failures["time_us"].max(initial=0))

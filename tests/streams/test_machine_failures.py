@@ -7,6 +7,7 @@ import pytest
 from records.codes import EventType, Kind
 from records.placement import by_machine
 from records.policy import Policy, Rule
+from records.schema import HOUR_US
 from replay.routing import Router
 from streams.detectors import Sight
 from streams.detectors.machine_failures import MachineFailures
@@ -38,6 +39,17 @@ def test_unrelated_failures_on_one_machine_open_one_alert_which_resolves():
     assert (opened.subject_type, opened.subject, resolved.change) == ("machine", "m7", "resolved")
     assert (opened.evidence["owners"], opened.evidence["sample_jobs"]) == (3, ["c-job", "b-job", "a-job"])
     assert alerts(story, Policy(rules=(Rule(mute=("machine_failures",)),))) == []
+
+
+def test_a_silent_source_is_no_recovery():
+    story, detector = cluster(), MachineFailures()
+    for owner in "abc":
+        fail(story, owner, "m7")
+    records, now_us = Router().route(story.table()), story.wait(minutes=2).now_us
+    assert [alert.change for alert in detector.observe(Sight(records, records, now_us, Policy()))] == ["opened"]
+    nothing = records[:0]
+    assert detector.observe(Sight(nothing, nothing, now_us + 5 * HOUR_US, Policy(), gap_us=5 * HOUR_US)) == []
+    assert len(detector.observe(Sight(nothing, nothing, now_us + 6 * HOUR_US, Policy()))) == 1
 
 
 def test_one_owner_failing_often_is_no_sign_of_a_bad_machine():
