@@ -13,7 +13,8 @@ def kubernetes(
         str | None, Option(metavar="NAME", help="The name to store it under. By default, the context's.")
     ] = None,
     kubeconfig: Annotated[
-        Path | None, Option(help="By default KUBECONFIG, ~/.kube/config, or in a pod its service account.")
+        Path | None,
+        Option(metavar="FILE", help="By default KUBECONFIG, ~/.kube/config, or in a pod its service account."),
     ] = None,
     context: Annotated[str | None, Option(metavar="NAME", help="A context other than the current one.")] = None,
     namespace: Annotated[
@@ -26,7 +27,7 @@ def kubernetes(
         list[str] | None, Option(metavar="NAME", help="Pod labels that alerts carry, to route them by.")
     ] = None,
     unschedulable_minutes: Annotated[
-        float, Option(min=0, help="How long a pod may find no node before it counts as stuck.")
+        float, Option(min=0, metavar="N", help="How long a pod may find no node before it is stuck.")
     ] = 5,
     alone: options.Alone = False,
     probe_address: options.ProbeAddress = None,
