@@ -3,6 +3,7 @@
 python -m bench.console --storm TRACE [--millions 50] [--database-url URL]
 """
 
+import random
 import statistics
 import time
 from contextlib import ExitStack
@@ -16,10 +17,11 @@ from playwright.sync_api import Browser
 
 from bench import queries, rig
 from foreshock.console.pages.workload import PARTS
+from storage.tables import alerts
 from tests.console.browser import COMPLETE, announced, chromium
 from tests.sites import Site
 
-LOADS = 5
+LOADS, UPDATES = 5, 10
 TIMES_MS = "performance.getEntriesByType('navigation').map(n => [n.responseEnd - n.requestStart, n.loadEventEnd])[0]"
 DRAWN = """[...document.querySelectorAll('figure')]
     .every(figure => figure.getBoundingClientRect().top > innerHeight || figure.querySelector('svg'))"""
@@ -44,6 +46,10 @@ def main(
             print(f"{cluster}: {records:,} records. Times are in ms.")
             header = ["Page", "First answer", "First load", "Later answers", "Later loads", "All shown, first time"]
             rig.print_table(header, _measure(browser, base, _pages(site, cluster)))
+        delays_ms = _update_delays_ms(browser, base, site)
+        print(
+            f"A change shows on the overview after {statistics.median(delays_ms):,.0f} ms, at worst {max(delays_ms):,.0f}."
+        )
     print(rig.load())
 
 
@@ -95,6 +101,22 @@ def _measure(browser: Browser, base: str, pages: dict[str, str]) -> list[list[st
         rows.append([name, *(f"{ms:,.0f}" for ms in (*loads_ms[0], *later_ms, shown_ms[0]))])
     tab.close()
     return rows
+
+
+def _update_delays_ms(browser: Browser, base: str, site: Site) -> list[float]:
+    """Rewords the open alerts, at moments that do not follow the page's own beat."""
+    tab, delays_ms = browser.new_page(), []
+    tab.goto(f"{base}/overview?cluster={queries.CLUSTER}")
+    for _ in range(UPDATES):
+        time.sleep(random.random())
+        said = f"Made up at {time.time()}."
+        site.rows(f"update {alerts} set summary = %s where cluster = %s and resolved_at is null", said, queries.CLUSTER)
+        began_s = time.perf_counter()
+        while said not in tab.inner_text("#verdict"):
+            time.sleep(0.02)
+        delays_ms.append(1000 * (time.perf_counter() - began_s))
+    tab.close()
+    return delays_ms
 
 
 if __name__ == "__main__":

@@ -43,10 +43,10 @@ def lines(series: Sequence[Series], unit: str) -> Figure | None:
         f.line(name, [time for time, _ in points], [value and value / size for _, value in points], colour, **style)
         for name, points, colour, style in series
     ]
-    return _over_time(traces, y)
+    return _over_time(traces, y, showlegend=len(traces) > 1)
 
 
-def stacks(rows: list[Row], parts: dict[str, tuple[str, str]], unit: str) -> Figure:
+def stacks(rows: list[Row], parts: dict[str, tuple[str, str]], unit: str, now: datetime) -> Figure:
     """Each part is a column of the rows, with its name and colour. A row lasts for its `step` from its `time`."""
     y, size = _scaled(unit, [row[column] for row in rows for column in parts])
     times, step_ms = [row["time"] for row in rows], rows[0]["step"] / timedelta(milliseconds=1)
@@ -56,7 +56,7 @@ def stacks(rows: list[Row], parts: dict[str, tuple[str, str]], unit: str) -> Fig
     ]
     figure = _over_time(traces, y, barmode="stack")
     # Twelve steps at the least, or a young cluster's first bar would fill the figure.
-    end = times[-1] + rows[0]["step"]
+    end = max(times[-1] + rows[0]["step"], now)
     figure["layout"]["xaxis"]["range"] = [min(times[0], end - 12 * rows[0]["step"]), end]
     return figure
 

@@ -45,8 +45,13 @@ class Cluster(Subject):
         return datetime.now(UTC) if self.live or not self.clock else self.clock
 
     @property
+    def seen(self) -> datetime:
+        """The time up to which its records are stored."""
+        return self.clock or self.now
+
+    @property
     def lag_s(self) -> float:
-        return max((self.now - (self.clock or self.now)).total_seconds(), 0)
+        return max((self.now - self.seen).total_seconds(), 0)
 
     @property
     def behind(self) -> bool:

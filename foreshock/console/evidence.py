@@ -39,7 +39,7 @@ LABELS = {
 }
 """In the order in which they are shown. Other keys follow, labelled by their names."""
 
-SHOWN_ELSEWHERE = ("resolution", "sample_tasks", "sample_jobs")
+SHOWN_ELSEWHERE = ("resolution", "sample_tasks", "sample_jobs", "platform")
 _SECONDS = {"s": 1, "seconds": 1, "minutes": 60}
 
 

@@ -49,10 +49,10 @@ def span(length: timedelta | float | None) -> str:
     seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
     if seconds < 9.95:
         return f"{seconds:.1f} s".replace(".0", "")
-    minutes, seconds = divmod(round(seconds), 60)
+    minutes, seconds = divmod(round(seconds) if seconds < 600 else 60 * round(seconds / 60), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
-    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds if minutes < 10 else 0, "s")]
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
     first = next(place for place, (count, _) in enumerate(parts) if count)
     return " ".join(f"{count:,} {unit}" for count, unit in parts[first : first + 2] if count)
 

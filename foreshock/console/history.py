@@ -110,9 +110,9 @@ class History:
     def cpu(self) -> Figure | None:
         rows = self._windows("cpu")
         series: list[charts.Series] = [
+            ("Peak", charts.points(rows, "cpu_peak"), f.SKY, {"width": 1}),
             ("Average", charts.points(rows, "cpu_avg"), f.BLUE, {}),
             ("Forecast", charts.points(rows, "next_cpu_avg", ahead=True), f.GREEN, {"dash": "dot"}),
-            ("Peak", charts.points(rows, "cpu_peak"), f.SKY, {"width": 1}),
         ]
         return charts.lines([*series, *_ceilings(rows)], self.cluster.units.cpu)
 
@@ -152,8 +152,7 @@ def history(cluster: Cluster, job: str, tasks: Sequence[str], until: str = LATES
     about = {"cluster": cluster.name, "job": job, "until": until}
     runs = ask(RUNS, tasks=listed(tasks), **about)
     usage = ask(USAGE, task=tasks[0], **about)
-    now = cluster.clock or cluster.now
-    now = now if until == LATEST else min(now, datetime.fromisoformat(until))
+    now = cluster.seen if until == LATEST else min(cluster.seen, datetime.fromisoformat(until))
     # Predictions are not kept in order across their kinds, so only a first time bounds what is read.
     firsts = [run["started_at"] for run in runs.rows] + [row["start_time"] for row in usage.rows]
     since = usage.rows[0]["start_time"] if usage.full else min(firsts, default=now)

@@ -7,7 +7,7 @@ from foreshock.console.formats import words
 
 @dataclass(frozen=True)
 class Kind:
-    """`charts` are the parts of a task's history that show the trouble."""
+    """`charts` are the parts of its task's or its machine's history that show the trouble."""
 
     title: str
     steps: tuple[str, ...]
@@ -58,6 +58,7 @@ KINDS = {
             "Cap its CPU, or move it to another machine. Offline (batch) work is usually the cheapest to move.",
             "If the slowdown stays, try the next suspect, or move the victims.",
         ),
+        ("slowdown", "cpu"),
     ),
     "machine_failures": Kind(
         "Failing machine",

@@ -162,8 +162,8 @@ def test_a_machine_shows_its_tenants_and_who_is_slowed(client):
 def test_forecasts_stand_beside_the_plain_rule(client):
     said = words(complete(client, "/models"))
     assert "Too few runs have failed" in said
-    assert "Peak memory 3 51.2 MiB 256 MiB 80% less error" in said
-    assert "Average CPU 3 0.05 cores 0 cores" in said
+    assert "Peak memory 80% less error 51.2 MiB 256 MiB 3" in said
+    assert "0.05 cores 0 cores 3" in said
 
 
 @pytest.mark.parametrize(

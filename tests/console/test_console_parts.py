@@ -35,7 +35,7 @@ def test_amounts_read_well_in_every_unit(value, unit, said):
         (9.97, "10 s"),
         (59.6, "1 min"),
         (61, "1 min 1 s"),
-        (3599, "59 min"),
+        (3599, "1 h"),
         (90_061, "1 d 1 h"),
     ],
 )

@@ -7,6 +7,7 @@ from foreshock.console.answers import Answer, ask
 from foreshock.console.cluster import LATEST, choose_cluster
 from foreshock.console.history import history
 from foreshock.console.reader import Row, query
+from foreshock.console.sharing import WINDOWS, Sharing
 from foreshock.console.tasks import NOTABLE_TASKS, STATES, listed
 
 pages = Blueprint("alerts", __name__)
@@ -98,6 +99,7 @@ def one(id: str) -> str:
     cluster, facts = choose_cluster(alert["cluster"]), alert["evidence"]
     about = {"cluster": cluster.name, "id": id}
     until = formats.stamp(alert["resolved_at"]) if alert["resolved_at"] else None
+    machine = alert["machine"] if alert["kind"] == "interference" else None
     # The evidence of an owner's alert is that of its first job.
     job = alert["job"] or (next(iter(facts.get("sample_jobs", [])), None) if "sample_tasks" in facts else None)
     named = [str(task) for task in reversed(facts.get("sample_tasks", []))]
@@ -115,10 +117,12 @@ def one(id: str) -> str:
         states=tasks and states,
         restarts=alert["kind"] == "crash_loop" and ask(RESTARTS, **about),
         history=job and tasks and history(cluster, job, tasks, until or LATEST),
+        sharing=machine and Sharing(cluster, ask(WINDOWS, machine=machine, until=until or LATEST, **about)),
         others=ask(ON_SUBJECT, subject=alert["subject"], besides=id, **about),
     )
 
 
 def evidence_tables(alert: Row) -> dict[str, Answer]:
     keys = [key for key, value in alert["evidence"].items() if evidence.is_table(value)]
+    keys.sort(key=lambda key: key != "suspects")  # they are what one can act on
     return {key: ask(ITEMS, id=alert["id"], key=key) for key in keys}

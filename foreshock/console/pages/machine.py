@@ -6,30 +6,19 @@ from foreshock.console import charts
 from foreshock.console.answers import ask
 from foreshock.console.cluster import argument, choose_cluster, until
 from foreshock.console.pages.alerts import ON_SUBJECT, evidence_tables
-from foreshock.console.reader import Row, query
+from foreshock.console.reader import query
+from foreshock.console.sharing import OF_MACHINE, WINDOWS, Sharing
 from foreshock.report import figures as f
-from foreshock.report.chart import Figure
 
 pages = Blueprint("machine", __name__)
 
-_MACHINE = "cluster = {cluster} AND machine = {machine}"
 
-MACHINE = query("machine", f"SELECT * FROM machines WHERE {_MACHINE}")
-WINDOWS = query(
-    "machine-windows",
-    f"""
-    SELECT time - interval '5 minutes' AS start_time, time, tasks, victims, slowdown,
-        online_cpu, offline_cpu, cpu_capacity, online_memory, offline_memory, memory_capacity
-    FROM machine_windows WHERE {_MACHINE} AND time <= {{until}}
-    ORDER BY time DESC LIMIT {{rows}}
-    """,
-    rows=144,
-)
+MACHINE = query("machine", f"SELECT * FROM machines WHERE {OF_MACHINE}")
 LOAD = query(
     "machine-usage",
     f"""
     SELECT start_time, time, cpu_share, memory_share
-    FROM machine_usage WHERE {_MACHINE} AND time <= {{until}}
+    FROM machine_usage WHERE {OF_MACHINE} AND time <= {{until}}
     ORDER BY time DESC LIMIT {{rows}}
     """,
     rows=144,
@@ -38,8 +27,8 @@ TENANTS = query(
     "tenants",
     f"""
     SELECT time, job, task, online, cpu, memory, cpi, cpi_norm, interfered
-    FROM tenants WHERE {_MACHINE} AND time = (
-        SELECT max(time) FROM machine_windows WHERE {_MACHINE} AND time <= {{until}})
+    FROM tenants WHERE {OF_MACHINE} AND time = (
+        SELECT max(time) FROM machine_windows WHERE {OF_MACHINE} AND time <= {{until}})
     ORDER BY interfered IS NOT TRUE, cpu DESC NULLS LAST, job, task LIMIT {{rows}}
     """,
     rows=100,
@@ -52,12 +41,12 @@ INTERFERENCE = query(
     ORDER BY opened_at DESC LIMIT 1
     """,
 )
-FAILURES = query("machine-failures", f"SELECT * FROM machine_failures WHERE {_MACHINE}", slow=True)
+FAILURES = query("machine-failures", f"SELECT * FROM machine_failures WHERE {OF_MACHINE}", slow=True)
 RUNS = query(
     "machine-runs",
     f"""
     SELECT job, task, started_at, ended_at, outcome, reason, exit_code, before_trace
-    FROM task_attempts WHERE {_MACHINE} AND started_at <= {{until}}
+    FROM task_attempts WHERE {OF_MACHINE} AND started_at <= {{until}}
         AND started_at > (SELECT least(clock, {{until}}) - interval '1 day' FROM clusters WHERE cluster = {{cluster}})
     ORDER BY started_at DESC LIMIT {{rows}}
     """,
@@ -71,8 +60,12 @@ def machine() -> str:
     cluster, name = choose_cluster(), argument("machine")
     about = {"cluster": cluster.name, "machine": name, "subject": f"machine/{name}", "until": until()}
     failures, runs = ask(FAILURES, **about), ask(RUNS, **about)
-    windows, load, interference = ask(WINDOWS, **about), ask(LOAD, **about), ask(INTERFERENCE, **about).first
-    rows, shares = windows.rows[::-1], load.rows[::-1]
+    sharing, load, interference = (
+        Sharing(cluster, ask(WINDOWS, **about)),
+        ask(LOAD, **about),
+        ask(INTERFERENCE, **about).first,
+    )
+    shares = load.rows[::-1]
     used: list[charts.Series] = [
         ("CPU", charts.points(shares, "cpu_share"), f.BLUE, {}),
         ("Memory", charts.points(shares, "memory_share"), f.ORANGE, {}),
@@ -87,19 +80,7 @@ def machine() -> str:
         tables=evidence_tables(interference) if interference else {},
         failures=failures,
         runs=runs,
-        windows=windows,
+        sharing=sharing,
         load=load,
-        cpu_figure=_shared(rows, "cpu", cluster.units.cpu),
-        memory_figure=_shared(rows, "memory", cluster.units.memory),
-        slowdown_figure=charts.lines([("Slowdown", charts.points(rows, "slowdown"), f.RED, {})], "times the usual CPI"),
         load_figure=charts.lines(used, "%"),
     )
-
-
-def _shared(rows: list[Row], resource: str, unit: str) -> Figure | None:
-    series: list[charts.Series] = [
-        ("Online", charts.points(rows, f"online_{resource}"), f.BLUE, {}),
-        ("Offline", charts.points(rows, f"offline_{resource}"), f.ORANGE, {}),
-        ("Capacity", charts.points(rows, f"{resource}_capacity"), f.GREY, {"dash": "dash"}),
-    ]
-    return charts.lines(series, unit)

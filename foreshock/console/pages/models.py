@@ -112,7 +112,7 @@ def standing(model: Score, rule: Score) -> str:
 @pages.get("/models")
 def models() -> str:
     cluster = choose_cluster()
-    about = {"cluster": cluster.name, "today": (cluster.clock or cluster.now).date()}
+    about = {"cluster": cluster.name, "today": cluster.seen.date()}
     quality, forecasts, interference = (ask(each, True, **about) for each in (QUALITY, FORECASTS, INTERFERENCE))
     scopes = {scope: [row for row in quality.rows if row["scope"] == scope] for scope in ("task", "job")}
     scores = {scope: (Score.of(rows), Score.of(rows, "rule_")) for scope, rows in scopes.items()}

@@ -31,7 +31,7 @@ OPEN_ALERTS = query(
     FROM alerts WHERE cluster = {{cluster}} AND resolved_at IS NULL
     ORDER BY {WORST_FIRST} LIMIT {{rows}}
     """,
-    rows=6,
+    rows=7,
 )
 RISKIEST_JOBS = query(
     "riskiest-jobs",
@@ -40,7 +40,7 @@ RISKIEST_JOBS = query(
     FROM riskiest_tasks LEFT JOIN job_owners USING (cluster, job) WHERE cluster = {cluster}
     GROUP BY job, owner ORDER BY risk DESC, job LIMIT {rows}
     """,
-    rows=8,
+    rows=6,
 )
 FAILURES = query(
     "failures",
@@ -71,7 +71,7 @@ def overview() -> str:
     failures = ask(FAILURES, cluster=cluster.name)
     alerts, riskiest = ask(OPEN_ALERTS, cluster=cluster.name), ask(RISKIEST_JOBS, cluster=cluster.name)
     rows = failures.rows
-    last_hour = [row for row in rows if (cluster.now - row["time"]).total_seconds() <= 3600]
+    last_hour = [row for row in rows if (cluster.seen - row["time"]).total_seconds() <= 3600]
     ends = {"failed_runs": ("Failed", f.RED), "evicted_runs": ("Evicted", f.GREY)}
     waste = {"failed_cpu_hours": ("CPU held by failed runs", f.ORANGE)}, cluster.units.cpu_hours
     if not any(row["failed_cpu_hours"] for row in rows):  # nothing was requested
@@ -83,6 +83,6 @@ def overview() -> str:
         riskiest_count=RISKIEST_COUNT,
         failures=failures,
         hour={name: sum(row[name] for row in last_hour) for name in ("runs", "failed_runs", "failed_cpu_hours")},
-        failures_figure=rows and charts.stacks(rows, ends, "runs"),
-        waste_figure=any(row["failed_runs"] for row in rows) and charts.stacks(rows, *waste),
+        failures_figure=rows and charts.stacks(rows, ends, "runs", cluster.seen),
+        waste_figure=any(row["failed_runs"] for row in rows) and charts.stacks(rows, *waste, cluster.seen),
     )

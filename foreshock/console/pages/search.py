@@ -67,4 +67,5 @@ def search() -> str:
     cluster, text = choose_cluster(), request.args.get("q", "").strip()[:LONGEST_SEARCH]
     queries = {"jobs": JOBS, "machines": MACHINES, "tasks": TASKS} if text else {}
     found = {name: ask(asked, cluster=cluster.name, q=text) for name, asked in queries.items()}
-    return render_template("search.html", text=text, found=found)
+    exact = [name for name, answer in found.items() if answer.first and answer.first[name[:-1]] == text]
+    return render_template("search.html", text=text, found={name: found[name] for name in (*exact, *found)})

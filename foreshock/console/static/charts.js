@@ -33,6 +33,7 @@
     // The same uirevision keeps the reader's zoom. On a phone, a drag must scroll the page.
     const ours = { font, uirevision: "kept", dragmode: touch.matches ? false : "zoom" };
     layout.hoverlabel = { ...layout.hoverlabel, ...colours };
+    if (layout.xaxis?.type === "date") layout.xaxis.nticks ??= Math.round(figure.clientWidth / 110) + 1;
     await Plotly.react(figure.lastElementChild, data, { ...ours, ...layout }, config);
     await new Promise((resume) => setTimeout(resume));
   }
