@@ -19,12 +19,14 @@ COMPARED_ROWS = 300_000
 TERMS = (
     f"Counts must be equal. Values must agree in {LEAST_SHARE:.0%} of rows: risks within {RISK_TOLERANCE}, forecasts "
     f"within {FORECAST_TOLERANCE:.2%}, the rest exactly. Of a large table, some {COMPARED_ROWS:,} rows are compared, "
-    "of tasks picked by hash."
+    "of tasks picked by hash. The risk of a window that is cut short is not: it repeats its run's last risk, which "
+    "may be from a rescore."
 )
 
+_OWN_SCORES = ", ".join(f"case when cut_short then null else {name} end as {name}" for name in ("risk", "knn_outcome"))
 _TABLES = {
     "task_events": ("job, task", "type, run is null as run, last_window is null as last_window, risk, knn_outcome"),
-    "usage": ("job, task", f"run is null as run, memory_class, risk, knn_outcome, {', '.join(FORECAST_NAMES)}"),
+    "usage": ("job, task", f"run is null as run, memory_class, {_OWN_SCORES}, {', '.join(FORECAST_NAMES)}"),
     "job_events": ("job", "type, risk"),
     "meetings": None,
 }
