@@ -47,9 +47,7 @@ def main(
             header = ["Page", "First answer", "First load", "Later answers", "Later loads", "All shown, first time"]
             rig.print_table(header, _measure(browser, base, _pages(site, cluster)))
         delays_ms = _update_delays_ms(browser, base, site)
-        print(
-            f"A change shows on the overview after {statistics.median(delays_ms):,.0f} ms, at worst {max(delays_ms):,.0f}."
-        )
+        print(f"A change shows after {statistics.median(delays_ms):,.0f} ms, at worst {max(delays_ms):,.0f}.")
     print(rig.load())
 
 

@@ -76,7 +76,7 @@ def stamp(time: datetime) -> str:
 
 
 def cause(reason: str | None, exit_code: int | None) -> str:
-    return ", ".join(filter(None, [reason, exit_code is not None and f"exit code {exit_code}"]))
+    return ", ".join(filter(None, [reason, None if exit_code is None else f"exit code {exit_code}"]))
 
 
 def words(name: str) -> str:

@@ -48,7 +48,7 @@ NOTABLE_TASKS = query(
         UNION ALL SELECT task, 5 FROM next
     ), chosen AS (SELECT task, min(place) AS place FROM named GROUP BY task ORDER BY 2, 1 LIMIT {{rows}})
     {_states_of("chosen t")}
-    ORDER BY t.place, failures DESC, t.task
+    ORDER BY t.place, risk DESC NULLS LAST, failures DESC, t.task
     """,
     rows=10,
 )

@@ -86,7 +86,7 @@ def list_axis(title: str, order: Iterable[object], longest: int = LONGEST_LABEL)
     """Names from the top down. A long one is cut short, and shown whole on hover."""
     names = [*dict.fromkeys(map(str, order))]
     short = [as_text(shorten(name, longest)) for name in names]
-    ticks = {"tickvals": [*range(len(names))], "ticktext": short}
+    ticks = {"tickvals": [*map(as_text, names)], "ticktext": short}  # a place such as 3 would be taken for a name
     return category_axis(title, names) | ticks | {"autorange": "reversed"}
 
 

@@ -102,6 +102,17 @@ def test_by_keyboard_on_a_narrow_screen_with_awkward_names(tab, client):
         expect(tab.locator("#tasks")).to_contain_text("17")
 
 
+def test_a_lane_has_its_own_name_where_ids_are_small_numbers(tab, client):
+    tab.set_viewport_size({"width": 1000, "height": 1500})
+    with served(client.application) as base:
+        tab.goto(f"{base}/job?job=web")
+        labels = tab.locator("#runs-over-time .ytick")
+        expect(labels).to_have_count(9)
+        drawn = sorted(labels.all(), key=lambda label: label.bounding_box()["y"])
+        listed = tab.locator("#tasks a.task").all_text_contents()
+        assert [label.text_content() for label in drawn] == [task for task in listed if task != "waiting"]
+
+
 def test_updates_disturb_nothing_and_say_when_they_stop(tab, postgres, filled):
     tab.set_viewport_size({"width": 1000, "height": 500})
     with console(filled) as app, psycopg.connect(filled, autocommit=True) as database:
