@@ -51,12 +51,13 @@ class Stage:
         self._closing.close()
         shutil.rmtree(self._folder)
 
-    def in_shares(self, key: str, *tables: str) -> Iterator[None]:
+    def in_shares(self, key: str, *tables: str, weight: int = 1) -> Iterator[None]:
         """Narrows these views to one share of their rows after another, so that a query's memory stays bounded.
 
         Rows that agree in the SQL expression `key` are in one share. Nothing is yielded if there are no rows.
+        Wide rows take a higher `weight`, which makes the shares so many times smaller.
         """
-        yield from self._shares(key, {name: [self._folder / name] for name in tables}, 0)
+        yield from self._shares(key, {name: [self._folder / name] for name in tables}, weight, 0)
         for name in tables:
             self._show(name, [self._folder / name])
 
@@ -69,10 +70,10 @@ class Stage:
         for found in map(pa.table, rows.to_arrow_reader(_BATCH_ROWS)):
             yield pa.table([column(found, field.name).cast(field.type) for field in schema], schema)
 
-    def _shares(self, key: str, files: dict[str, list[Path]], depth: int) -> Iterator[None]:
+    def _shares(self, key: str, files: dict[str, list[Path]], weight: int, depth: int) -> Iterator[None]:
         for name, paths in files.items():
             self._show(name, paths)
-        rows = sum(pq.read_metadata(path).num_rows for paths in files.values() for path in paths)
+        rows = weight * sum(pq.read_metadata(path).num_rows for paths in files.values() for path in paths)
         keys = " UNION ALL ".join(f"SELECT concat({key}) AS key FROM {name}" for name in files)
         if rows <= SHARE_ROWS or self.duck.sql(f"SELECT min(key) = max(key) FROM ({keys})").fetchall() == [(True,)]:
             yield from [None] if rows else []
@@ -84,7 +85,7 @@ class Stage:
             shared.to_parquet(str(folder / name), partition_by=["share"], row_group_size=_BATCH_ROWS)
         for share in range(count):
             parts = {name: sorted((folder / name).glob(f"share={share}/*")) for name in files}
-            yield from self._shares(key, parts, depth + 1)
+            yield from self._shares(key, parts, weight, depth + 1)
         shutil.rmtree(folder)
 
     def _show(self, name: str, paths: list[Path]) -> None:

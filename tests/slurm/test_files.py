@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from records.errors import ForeshockError
+from replay.formats import staging
 from replay.formats.slurm.document import Document
 from tests.slurm.scripts import START_S, pick, records, workload
 from tests.slurm.stand_in import parsable, rows_at, run
@@ -105,6 +106,13 @@ def test_exports_that_overlap_tell_of_each_run_once(tmp_path):
     columns = [*rows_at(runs, 2**33)[0], "TotalCPU", "MaxRSS"]
     early, late = (parsable(rows_at(runs, now), columns) for now in (T + 2000, 2**33))
     assert records(tmp_path, late + early) == records(tmp_path, late)
+
+
+def test_a_file_too_large_for_memory_gives_the_same_records_in_shares(tmp_path, monkeypatch):
+    text = parsable(rows_at(workload(4, 20, 3000), 2**33))
+    whole = records(tmp_path, text)
+    monkeypatch.setattr(staging, "SHARE_ROWS", 4 * text.count("\n"))
+    assert sorted(map(repr, records(tmp_path, text))) == sorted(map(repr, whole))
 
 
 @pytest.mark.parametrize(

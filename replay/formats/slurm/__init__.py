@@ -21,7 +21,7 @@ def _combine(stage: Stage, clock: Clock) -> Iterator[tuple[Kind, str]]:
             "sacct's output holds no job with a time: at most steps. Without --allusers and --starttime, sacct shows "
             "only your own jobs of today, and its --format must include Submit,Start,End."
         )
-    for _ in stage.in_shares("sacct_id.job", SACCT.name):
+    for _ in stage.in_shares("sacct_id.job", SACCT.name, weight=5):
         find_runs(stage.duck, clock.timezone, by_site=sites > 1, by_generation=True)
         yield from RECORDS.items()
 
