@@ -37,6 +37,7 @@ EXAMPLE = np.dtype(
     [
         ("norm_key", np.int64),
         *((name, np.float32) for name in ("cpi", "label", "predicted_cpi", "interference_score")),
+        ("sampling", np.float32),
         ("factors", np.float32, len(NAMES)),
     ]
 )

@@ -48,14 +48,16 @@ class Norms:
         rows = np.concatenate([_measured(data), self.rows])
         rows = rows[np.unique(rows["key"], return_index=True)[1]]
         rows = rows[np.sort(np.argsort(-rows["time_us"], kind="stable")[:MOST_NORMS])]
-        sampling = self._sampling(data.time_us) if len(data) else self.sampling
+        sampling = _sampling(data) if len(data) else self.sampling
         return self if np.array_equal(rows, self.rows) and sampling == self.sampling else Norms(rows, sampling)
 
-    def _sampling(self, time_us: np.ndarray) -> float:
-        """Halves or doubles it until the examples that are kept span many hours."""
-        latest_us = time_us[time_us > time_us[-1] - HOUR_US]
-        per_hour = len(latest_us) * HOUR_US / (time_us[-1] - max(time_us[0], time_us[-1] - HOUR_US) + 5 * MINUTE_US)
-        return min(max(self.sampling * 2.0 ** int(math.log2(EXAMPLES_PER_HOUR / per_hour)), 2.0**-12), 16.0)
+
+def _sampling(data: Readings) -> float:
+    """Halves or doubles that of the latest readings, until the examples that are kept would span many hours."""
+    time_us, sampling = data.time_us, float(data.rows["sampling"][-1])
+    span_us = min(time_us[-1] - time_us[0] + 5 * MINUTE_US, HOUR_US)
+    per_hour = (time_us > time_us[-1] - HOUR_US).sum() * HOUR_US / span_us
+    return min(max(sampling * 2.0 ** int(math.log2(EXAMPLES_PER_HOUR / per_hour)), 2.0**-12), 16.0)
 
 
 def _measured(data: Readings) -> np.ndarray:

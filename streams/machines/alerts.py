@@ -21,7 +21,7 @@ IDLE = 0.25
 """A task that uses less than this share of its usual CPU has a high CPI for that reason."""
 
 
-def raise_alerts(state: Machines, closed: Closed, judgement: Judgement, policy: Policy, muted: bool) -> np.ndarray:
+def raise_alerts(state: Machines, closed: Closed, judgement: Judgement, policy: Policy) -> np.ndarray:
     """Returns each tenant's record before the window: the share of its bursts that it was blamed for, or NaN."""
     evidence, verdicts = np.zeros(len(closed), EVIDENCE), np.zeros(len(closed.sizes), VERDICT)
     for name in ("tenant", "fresh", "online"):
@@ -35,6 +35,7 @@ def raise_alerts(state: Machines, closed: Closed, judgement: Judgement, policy: 
     evidence["harm"] = np.abs(judgement.excess.clip(max=1.5) * (judgement.interfered & ~excused))
     verdicts["machine"], verdicts["window"] = closed.of_groups("machine"), closed.of_groups("window")
     verdicts["least_rise"] = LEAST_RISE * closed.cpu_scale[closed.firsts]
+    muted = policy.mutes(KIND)
     watch(evidence, closed.bounds, verdicts, state.tenants.used, state.machines.used, _quiet(policy), muted)
     for group in np.flatnonzero(verdicts["send"] | (verdicts["lapsed"] > 0)):
         verdict, machine = verdicts[group], closed.machines[group].as_py()

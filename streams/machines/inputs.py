@@ -14,20 +14,23 @@ from streams.texts import Heap, hashes
 
 MOST = 1e30
 _AMOUNTS = [name for name in INPUT.names or () if INPUT[name] == np.float32]
+_BLANK = np.zeros(1, INPUT)
+_BLANK[_AMOUNTS] = np.nan
 
 
 def read_inputs(records: pa.Table, tenants: Pool, machines: Pool, heap: Heap) -> np.ndarray:
     """Returns an INPUT row for each record of the partition's own machines, and one more that is about nothing."""
     own = ~numbers(records, "elsewhere", False) & (numbers(records, "time_us") < AFTER_TRACE_US)
     records = (records if own.all() else records.filter(own)).combine_chunks()
-    inputs = np.zeros(len(records) + 1, INPUT)
+    inputs = np.tile(_BLANK.view(np.uint8), len(records) + 1).view(INPUT)
     if not len(records):
         return inputs
     rows = inputs[:-1]
-    for name in ("kind", "type", "time_us", "start_us", "alloc_set", "before_trace"):
+    present = {name for name in records.column_names if records[name].null_count < len(records)}
+    for name in present.intersection(("kind", "type", "time_us", "start_us", "alloc_set", "before_trace")):
         rows[name] = numbers(records, name)
-    for name in _AMOUNTS:
-        values = numbers(records, name, np.nan)
+    for name in present.intersection(_AMOUNTS):
+        values = records[name].to_numpy()
         rows[name] = np.where((values >= 0) & (values < MOST), values, np.nan)
     rows["online"] = is_online(numbers(records, "tier"), numbers(records, "scheduling_class"))
     arrived_us = pc.coalesce(column(records, "arrived_us"), records["time_us"]).to_numpy()

@@ -55,6 +55,7 @@ def _examples(closed: Closed, factors: np.ndarray, said: dict[str, np.ndarray], 
     drawn = np.flatnonzero(read & (subject.view(np.uint64) / 2.0**64 < chance))
     rows = np.zeros(len(drawn), EXAMPLE)
     rows["norm_key"], rows["factors"] = closed.norm_keys[drawn], factors.take(drawn, axis=1).T
+    rows["sampling"] = per_machine
     for name, values in said.items():
         rows[name] = values[drawn]
     inputs = pa.Array.from_buffers(pa.binary(rows.itemsize), len(rows), [None, pa.py_buffer(rows.view(np.uint8))])

@@ -25,6 +25,7 @@ class Machines:
         self.progress = np.zeros(1, layout.PROGRESS)
         self.waiting: list[pa.Table] = []
         """Records that close no window. Small frames are read together, which costs far less."""
+        self._bytes_per_row = 0.0
 
     @property
     def window(self) -> int:
@@ -61,17 +62,25 @@ class Machines:
         if gap_us:
             self.machines.used["watch"]["troubled"] += gap_us // layout.WINDOW_US
 
+    def is_littered(self) -> bool:
+        """Tells whether over a fifth of the tenants have expired."""
+        return bool((self.tenants.used["expires"] > self.window).sum() < 0.8 * len(self.tenants))
+
     def sweep(self) -> None:
-        """Frees what has expired, and the texts that nothing refers to."""
+        """Frees what has expired and, once they are about half of the heap, the texts that nothing refers to."""
         tenants, machines = self.tenants.used, self.machines.used
         self.tenants.release((tenants["expires"] <= self.window) & (tenants["key"] != 0))
         self.machines.release((machines["expires"] <= self.window) & ~machines["described"] & (machines["key"] != 0))
+        rows = len(self.tenants) + len(self.machines)
+        if self.heap.size <= 2 * self._bytes_per_row * rows:
+            return
         old, self.heap = self.heap, Heap()
         tenants, machines = self.tenants.used, self.machines.used
         for shared in (tenants["job"], machines["platform"]):
             shared[:] = intern(self.heap, old.texts(shared))
         for own in (tenants["task"], machines["name"]):
             own[:] = self.heap.add(old.texts(own))
+        self._bytes_per_row = self.heap.size / max(rows, 1)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the whole state as one-dimensional arrays: views that hold until the next step."""

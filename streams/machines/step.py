@@ -13,7 +13,7 @@ from models.file import Model
 from models.norms import Norms
 from records.policy import Policy
 from records.results import MACHINE_WINDOWS, AlertChange, Results
-from streams.machines.alerts import KIND, raise_alerts, resolve_quiet
+from streams.machines.alerts import raise_alerts, resolve_quiet
 from streams.machines.closed import Closed
 from streams.machines.judging import Judgement, judge
 from streams.machines.layout import window_of
@@ -41,7 +41,7 @@ def step(state: Machines, by_machine: pa.Table, clock_us: int, model: Model | No
     """Brings `state` up to date with a partition's share of `records.placement`'s stream.
 
     `clock_us` is the cluster's event time after the records. The windows that it has passed are closed, and judged by
-    `model`. Without one there are windows, but no predictions, examples or new alerts.
+    `model`. Without one the norms are the tasks' own, and there are no predictions or examples.
     """
     if len(by_machine):
         state.waiting.append(by_machine)
@@ -54,12 +54,12 @@ def step(state: Machines, by_machine: pa.Table, clock_us: int, model: Model | No
     if len(seen):
         closed = Closed(state, seen, stays)
         judgement = judge(closed, model.norms if model else Norms())
-        record = raise_alerts(state, closed, judgement, policy, muted=model is None or policy.mutes(KIND))
+        record = raise_alerts(state, closed, judgement, policy)
         predictions = predict(closed, judgement, record, model)
         findings = Findings(_windows(closed, judgement, predictions), predictions.examples)
     if window > before and state.ledger.open:
         resolve_quiet(state, policy)
-    if window // SWEEP_WINDOWS > before // SWEEP_WINDOWS:
+    if window // SWEEP_WINDOWS > before // SWEEP_WINDOWS or (window > before and state.is_littered()):
         state.sweep()
     return replace(findings, alerts=state.ledger.take_changes())
 

@@ -31,6 +31,7 @@ def made_up(count=3000, seed=0, hours=12):
     rows["norm_key"], rows["label"] = random.integers(1, 3, count), random.random(count) < 0.15
     rows["factors"][:, places("pressure")[0]] = rows["label"] + random.normal(0, 0.1, count)
     rows["factors"][:, places("recent_cpi", "last_cpi")] = np.log(rows["norm_key"])[:, None]
+    rows["sampling"] = Norms().sampling
     rows["cpi"] = rows["norm_key"] * (1 + rows["label"]) * random.lognormal(0, 0.05, count)
     return Readings(np.linspace(0, hours * HOUR_US, count).astype(int), rows)
 
@@ -69,7 +70,9 @@ def test_norms_withstand_interference_and_outlive_their_examples():
 
 
 def test_a_large_cluster_is_sampled_more_thinly():
-    assert Norms().fit(made_up(30_000, hours=0.1)).sampling < Norms().sampling < Norms().fit(made_up()).sampling
+    thinner = Norms().fit(crowded := made_up(30_000, hours=0.1))
+    assert thinner.sampling < Norms().sampling < Norms().fit(made_up()).sampling
+    assert thinner.fit(crowded) is thinner
 
 
 def test_a_refit_learns_all_three_parts_and_they_survive_the_file():

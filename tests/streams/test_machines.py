@@ -118,10 +118,10 @@ def test_what_raises_no_alert(story):
     assert alerts(story) == []
 
 
-def test_a_mute_and_no_model_raise_none_but_keep_the_labels():
+def test_the_alert_can_be_muted_and_needs_no_model():
     assert alerts(crowd(), Policy(rules=(Rule(mute=("interference",)),))) == []
     results = crowd().play()
-    assert results.alerts == [] and sum(results.machine_windows["victims"].to_pylist()) == 4 * 5
+    assert results.alerts == alerts(crowd()) and sum(results.machine_windows["victims"].to_pylist()) == 4 * 5
 
 
 def test_no_prediction_knows_the_cpi_of_its_window():
