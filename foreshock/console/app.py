@@ -40,6 +40,7 @@ def create_app(reader: Reader, url: str, token: str | None) -> Flask:
     app = Flask(__name__)
     app.extensions["foreshock"] = Sources(reader)
     app.config["SEND_FILE_MAX_AGE_DEFAULT"] = KEPT_S
+    app.url_map.strict_slashes = False  # its redirect would not know the scheme that a proxy speaks
     _prepare_templates(app)
     guard(app, url, token)
     for page in PAGES:

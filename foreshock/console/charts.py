@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 from statistics import median_high
 from typing import Any
 
@@ -11,6 +12,9 @@ from foreshock.report import figures as f
 from foreshock.report.chart import Figure
 
 HEIGHT = 250
+SHORTEST_AXIS = timedelta(minutes=1)
+GAP_FACTOR = 6
+"""A line breaks where its points are this many times further apart than usual."""
 RUNNING, UNENDED = "Running", "No end seen"
 RUN_COLOURS = {"Failed": f.RED, "Lost": f.BROWN, "Evicted": f.ORANGE, "Killed": f.PURPLE, "Finished": f.GREEN}
 RUN_COLOURS |= {RUNNING: f.BLUE, UNENDED: f.GREY}
@@ -22,6 +26,9 @@ Series = tuple[str, Points, str, dict[str, Any]]
 
 def _over_time(traces: list[f.Trace], y: f.Axis, **layout: Any) -> Figure:
     x = f.date_axis("") | {"title": None, "tickangle": 0, "hoverformat": "%b %-d, %H:%M:%S"}
+    times = [time for trace in traces for time in (*trace["x"], *trace.get("base", ())) if isinstance(time, datetime)]
+    if max(times) - min(times) < SHORTEST_AXIS:  # around one instant, Plotly would count microseconds
+        x["range"] = [min(times) - SHORTEST_AXIS / 2, max(times) + SHORTEST_AXIS / 2]
     figure = f.figure("", traces, x, y, **{"height": HEIGHT, "hovermode": "x unified", **layout})
     figure["layout"]["legend"] |= {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
     return figure
@@ -54,6 +61,8 @@ def stacks(rows: list[Row], parts: dict[str, tuple[str, str]], unit: str, now: d
         f.columns(name, times, [row[column] / size for row in rows], colour, offset=0, width=0.85 * step_ms)
         for column, (name, colour) in parts.items()
     ]
+    if unit == "runs" and max(sum(row[column] for column in parts) for row in rows) < 5:
+        y |= {"dtick": 1, "range": [0, 5]}
     figure = _over_time(traces, y, barmode="stack")
     # Twelve steps at the least, or a young cluster's first bar would fill the figure.
     end = max(times[-1] + rows[0]["step"], now)
@@ -67,11 +76,12 @@ def window_length(rows: list[Row]) -> timedelta:
 
 
 def points(rows: list[Row], column: str, ahead: bool = False) -> Points:
-    """Rows are windows in order. The line breaks where some are missing. `ahead` moves it on by one window."""
+    """Rows are windows in order. `ahead` moves the line on by one window."""
     drawn: Points = []
     step = window_length(rows)
+    spacing = median_high([later["time"] - row["time"] for row, later in pairwise(rows)] or [step])
     for before, row in zip([None, *rows], rows, strict=False):
-        if before and row["start_time"] - before["time"] > step:
+        if before and row["time"] - before["time"] > GAP_FACTOR * spacing:
             drawn.append((row["start_time"], None))
         drawn.append((row["time"] + step * ahead, row[column]))
     return drawn

@@ -120,6 +120,9 @@ class History:
         series: list[charts.Series] = []
         for task, colour in zip(self.tasks, RISK_LINES, strict=False):
             scored = [(row["time"], row["risk"]) for row in self.risks.rows if row["task"] == task]
+            latest = next((run for run in self.runs.rows if run["task"] == task), None)
+            if scored and latest:  # a risk holds until the next, or the end of its run
+                scored.append((max(min(latest["ended_at"] or self.now, self.now), scored[-1][0]), scored[-1][1]))
             series.append(
                 (
                     f"Task {f.shorten(task, f.LONGEST_LABEL)}" if self.tasks[1:] else "Risk",

@@ -55,7 +55,7 @@ def fill(url):
     clusters.begin_at(database, clusters.named(database, CLUSTER), EPOCH_US)
     database.engine.dispose()
     with psycopg.connect(url, options="-c search_path=foreshock_data") as connection:
-        connection.execute("insert into jobs select distinct cluster, job, owner, 0, 0 from task_events")
+        connection.execute("insert into jobs select distinct cluster, job, owner, 0, 0 from public.events")
         connection.execute("update task_events set model_id = 1, risk = 0.75 where type = %s", [EventType.SCHEDULE])
         connection.execute(
             """update usage set model_id = 1, risk = 0.6, next_cpu_avg = 0.3,

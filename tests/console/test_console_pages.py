@@ -144,6 +144,12 @@ def test_a_task_shows_its_usage_against_its_limit(client):
     assert lines["Forecast"]["x"][0] == lines["Peak"]["x"][1]
 
 
+def test_a_failed_task_says_why(client):
+    assert f"Its latest run failed: -OOM {MARKUP}, exit code 137" in words(
+        complete(client, "/task", job=JOB, task=TASK)
+    )
+
+
 def test_a_task_can_be_seen_as_it_was(client):
     runs = re.compile(r'id="runs".*?</table>', re.DOTALL)
     assert runs.search(complete(client, "/task", job=JOB, task=TASK).text)[0].count("exit code 137") == 4
