@@ -131,6 +131,11 @@ def test_the_hour_that_comes_twice_is_told_by_the_elapsed_time(tmp_path, start, 
     assert pick(records(tmp_path, text, timezone="Europe/Oslo"), "task", "time") == expected
 
 
+def test_a_last_state_whose_end_is_still_unknown_ends_nothing(tmp_path):
+    found = records(tmp_path, f"JobID|State|Start|End|Elapsed\n1|FAILED|{T}|Unknown|00:10:00\n")
+    assert [(row["kind"], row["type"]) for row in found] == [("job", "schedule"), ("task", "schedule")]
+
+
 def test_with_no_zone_stated_no_run_ends_before_it_starts(tmp_path):
     text = "JobID|State|Start|End\n1|COMPLETED|2024-10-27T02:50:00|2024-10-27T02:10:00\n"
     (start,), (end,) = pick(records(tmp_path, text), "task", "time")

@@ -28,6 +28,7 @@ def slurm(monkeypatch):
         yield node.start()
 
 
+@pytest.mark.timeout(1500)
 def test_jobs_that_really_fail_are_seen_once_through_a_kill_and_an_outage(slurm, site, tmp_path):
     past = slurm.submit("exit 3", "--job-name=a|b")
     slow = slurm.submit("sleep 600", "--time=1")

@@ -27,6 +27,7 @@ COLUMNS = (
     Column("Submit", "submit", TIME),
     Column("Start", "start", TIME),
     Column("End", "finish", TIME),
+    Column("End", "finish_text", TEXT),
     Column("Elapsed", "elapsed_s", DURATION, ("ElapsedRaw",)),
     Column("NodeList", "nodes", parsers.NODES),
     Column("ReqNodes", "node_count", SIZE, ("NNodes", "AllocNodes")),
@@ -76,7 +77,8 @@ _OTHERS = (
 
 
 def _is_over_at_no_time(values: Values) -> pa.Array:
-    told = pc.or_(values["finish"].is_valid(), pc.and_(values["start"].is_valid(), values["elapsed_s"].is_valid()))
+    told = pc.and_(values["start"].is_valid(), values["elapsed_s"].is_valid())
+    told = pc.or_(told, values["finish_text"].is_valid())
     is_job = pc.struct_field(values["sacct_id"], "step").is_null()
     return pc.and_(pc.and_(is_job, pc.struct_field(values["state"], "outcome").is_valid()), pc.invert(told))
 

@@ -49,7 +49,8 @@ started AS (
     FROM read),
 ended AS (
     SELECT *, CASE
-        WHEN state.outcome IS NULL THEN NULL
+        -- While slurmdbd catches up, a job can have its last state, and an End that is still Unknown.
+        WHEN state.outcome IS NULL OR (finish IS NULL AND finish_text IS NOT NULL) THEN NULL
         WHEN nodes.names = '' THEN coalesce(if(end_early < submit_early, end_late, end_early), told_start_s)
         WHEN end_early >= told_start_s AND end_late - told_start_s IS DISTINCT FROM elapsed_s THEN end_early
         WHEN end_late >= told_start_s OR told_start_s IS NULL THEN end_late
