@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from records.codes import ENDS, EventType, Kind, Tier
 from records.results import AlertChange
-from records.schema import AFTER_TRACE_US, MINUTE_US, column
+from records.schema import AFTER_TRACE_US, MINUTE_US, SECOND_US, column
 from streams.detectors.contract import Sight
 from streams.expiry import SILENT_US
 from streams.inputs import numbers
@@ -23,6 +23,9 @@ from streams.watch import NAMED_TASKS
 from streams.wording import counted
 
 KIND = "stuck_pending"
+
+GATHER_US = 3 * SECOND_US
+"""The alert waits this long for the job's other tasks, which are mostly stuck for the same reason."""
 
 STARTED_US = MINUTE_US
 """How long the alert outlasts a stuck task that starts: the pod's next container may be stuck too."""
@@ -44,6 +47,11 @@ _READ = ("kind", "type", "time_us", "start_us", "family", "job", "task", "owner"
 
 @dataclass
 class Stuck:
+    opens_us: int | None
+    """When the alert opens, until it has."""
+    reason: str = ""
+    owner: str | None = None
+    tier: str | None = None
     until_us: int = 0
     """When the alert resolves, unless there is news."""
     now_us: int = 0
@@ -56,7 +64,7 @@ class Stuck:
 @dataclass
 class StuckPending:
     jobs: dict[str, Stuck] = field(default_factory=dict)
-    """Those with an open alert."""
+    """Those whose alert is open, or about to be."""
     ledger: Ledger = field(default_factory=Ledger)
 
     def observe(self, sight: Sight) -> list[AlertChange]:
@@ -64,13 +72,13 @@ class StuckPending:
             stuck.until_us += sight.gap_us
             stuck.replaced_by_us += sight.gap_us
         for row in self._relevant(sight.records):
-            self._expire(row["job"], row["time_us"])
+            self._advance(row["job"], row["time_us"])
             if row["blocked"]:
                 self._block(row, sight)
             elif row["job"] in self.jobs:
                 self._clear(row)
-        for job in [job for job, stuck in self.jobs.items() if stuck.until_us <= sight.clock_us]:
-            self._expire(job, sight.clock_us)
+        for job in [job for job, stuck in self.jobs.items() if (stuck.opens_us or stuck.until_us) <= sight.clock_us]:
+            self._advance(job, sight.clock_us)
         return self.ledger.take_changes()
 
     def to_bytes(self) -> bytes:
@@ -105,11 +113,13 @@ class StuckPending:
         tier_name = None if tier is None else tier.name.lower()
         if sight.policy.mutes(KIND, job, owner, tier_name):
             return
-        stuck = self.jobs.setdefault(job, Stuck())
+        stuck = self.jobs.setdefault(job, Stuck(opens_us=row["time_us"] + GATHER_US))
+        stuck.reason, stuck.owner, stuck.tier = row["reason"][:REASON_LENGTH], owner, tier_name
         stuck.now_us = max(stuck.now_us, row["time_us"])
         stuck.since_us[row["task"]] = row["time_us"]
         stuck.until_us = stuck.now_us + SILENT_US
-        self.ledger.send((KIND, "job", job), _report(job, stuck, row["reason"], tier_name), stuck.now_us, owner)
+        if not stuck.opens_us:
+            self._send(job, stuck)
 
     def _clear(self, row: dict[str, Any]) -> None:
         job, stuck, used = row["job"], self.jobs[row["job"]], row["kind"] == Kind.USAGE
@@ -125,10 +135,19 @@ class StuckPending:
             if not stuck.since_us:
                 stuck.until_us = max(now_us + STARTED_US, stuck.replaced_by_us)
 
-    def _expire(self, job: str, now_us: int) -> None:
+    def _advance(self, job: str, now_us: int) -> None:
+        if (stuck := self.jobs.get(job)) and stuck.opens_us and stuck.opens_us <= now_us:
+            stuck.now_us, stuck.opens_us = stuck.opens_us, None
+            if stuck.since_us:
+                self._send(job, stuck)
+            else:
+                del self.jobs[job]
         if (stuck := self.jobs.get(job)) and stuck.until_us <= now_us:
             forgotten = f"There has been no news of the stuck tasks of job {job} for 30 days."
             self._resolve(job, stuck.until_us, forgotten if stuck.since_us else f"No task of job {job} is stuck now.")
+
+    def _send(self, job: str, stuck: Stuck) -> None:
+        self.ledger.send((KIND, "job", job), _report(job, stuck), stuck.now_us, stuck.owner)
 
     def _resolve(self, job: str, now_us: int, resolution: str) -> None:
         del self.jobs[job]
@@ -140,8 +159,8 @@ def _among(ids: pa.Array, known: list[str], blocked: np.ndarray) -> np.ndarray:
     return pc.is_in(ids, wanted).to_numpy(zero_copy_only=False)
 
 
-def _report(job: str, stuck: Stuck, reason: str, tier: str | None) -> Report:
-    reason, tasks = reason[:REASON_LENGTH], len(stuck.since_us)
+def _report(job: str, stuck: Stuck) -> Report:
+    reason, tier, tasks = stuck.reason, stuck.tier, len(stuck.since_us)
     advice = ADVICE.get(reason.partition(":")[0], _ANY_ADVICE)
     summary = f"{counted(tasks, 'task')} of job {job} cannot start ({reason}). {advice}"
     evidence = {"last_reason": reason, "sample_tasks": [*islice(stuck.since_us, NAMED_TASKS)]}

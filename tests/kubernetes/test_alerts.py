@@ -76,6 +76,8 @@ def test_the_first_start_alerts_on_present_loops_and_not_on_past_ones():
     crash(stage.wait(1800), looping, 40)
     stage.begin()
     assert changes(stage.wait(300), Model.starter()) == [("crash_loop", "shop/deployment/web", "opened")]
+    evidence = stage.alerts()[0].evidence
+    assert (evidence["last_reason"], evidence["last_exit_code"]) == ("Error", 1)
 
 
 def test_stuck_pods_make_one_alert_with_the_reason():
@@ -85,7 +87,7 @@ def test_stuck_pods_make_one_alert_with_the_reason():
     for pod in pods:
         pod.start()
     opened, resolved = stage.wait(120).alerts()
-    assert (opened.kind, resolved.change) == ("stuck_pending", "resolved")
+    assert (opened.kind, opened.tasks, resolved.change) == ("stuck_pending", 3, "resolved")
     assert "CreateContainerConfigError" in opened.summary
 
 

@@ -223,6 +223,41 @@ def test_a_role_for_one_namespace_and_no_metrics_api_still_give_events(rig, note
         until(lambda: notepad.told() and "without nodes" in caplog.text and "metrics-server" in caplog.text, "it", 30)
 
 
+def test_nodes_are_read_once_they_are_no_longer_forbidden(rig, notepad, monkeypatch, caplog):
+    monkeypatch.setattr(feeds, "FORBIDDEN_FOR_S", 0.2)
+    namespace = rig.namespace()
+    role = ["--clusterrole=foreshock-collector", f"--serviceaccount={namespace}:default"]
+    rig.kubectl("create", "rolebinding", "foreshock", "-n", namespace, *role)
+    rig.call("POST", "/api/v1/nodes", {"metadata": {"name": namespace}})
+    with notepad.collecting(rig.account(namespace, "default"), Scope((namespace,))):
+        until(lambda: "without nodes" in caplog.text, "the refusal", 30)
+        rig.kubectl("create", "clusterrolebinding", namespace, *role)
+        until(lambda: namespace in [event.machine for event in notepad.of(MachineEvent)], "the node", 30)
+    rig.call("DELETE", f"/api/v1/nodes/{namespace}")
+    assert caplog.text.count("without nodes") == 1
+
+
+def test_a_server_that_has_gone_back_in_time_is_listed_afresh(rig, monkeypatch):
+    """After a restore of etcd, the version that the collector has reached lies in the server's future."""
+    [pods], posted = Scope((rig.namespace(),)).collections(), []
+    connected, stopping = api.connect(rig.kubeconfig, None), threading.Event()
+    real_list, real_watch = connected.list, connected.watch
+
+    def watch_until_the_restore(*_):
+        connected.list, connected.watch = real_list, real_watch
+        raise api.ApiError("The server is down.")
+
+    def post(news):
+        posted.append(type(news))
+        if isinstance(news, feeds.Current):
+            stopping.set()
+
+    monkeypatch.setattr(feeds, "WATCH_S", 1)
+    connected.list, connected.watch = lambda _: ([], "99999999"), watch_until_the_restore
+    feeds.Feed(connected, post, stopping).follow(pods, None)
+    assert posted.count(feeds.Listed) == 2
+
+
 def test_no_heartbeat_while_etcd_is_frozen(rig, notepad):
     with notepad.collecting(rig.kubeconfig, Scope((rig.namespace(),))):
         rig.etcd.send_signal(signal.SIGSTOP)

@@ -5,13 +5,15 @@ import random
 from collections import Counter, defaultdict
 from datetime import datetime
 from itertools import pairwise
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from records.public import JobEvent
-from replay.collectors.kubernetes import objects
-from replay.collectors.kubernetes.owners import workload_of
+from replay.collectors.kubernetes import objects, owners
+from replay.collectors.kubernetes.api import ApiError
+from replay.collectors.kubernetes.owners import Owners, workload_of
 from tests.kubernetes.kubelet import MIB, container, stamp
 from tests.kubernetes.stage import ENDS, Stage
 
@@ -146,6 +148,64 @@ def test_a_count_that_runs_ahead_or_begins_again_neither_adds_nor_loses_a_run(st
     assert len(stage.events("schedule")) == 4
 
 
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("times", [False, True])
+@pytest.mark.parametrize("ahead", [0, 1])
+def test_sparse_statuses_give_one_run_for_each_restart(stage, ids, times, ahead):
+    """Ids and times can be missing, the times can disagree, and the count can rise with the end or with the start."""
+    pod, last = stage.pod("web-1"), {}
+
+    def write(count, state, number):
+        identity = {"containerID": f"c{number}"} if ids else {}
+        status = {"name": "app", "restartCount": count, "state": state, "lastState": last, **identity}
+        pod.update(containerStatuses=[status]).update()
+
+    for number in range(4):
+        write(number, {"running": {"startedAt": stamp(stage.now_s)} if times else {}}, number)
+        assert (len(stage.events("schedule")), stage.ends()) == (number + 1, [("fail", "Error", 1)] * number)
+        end = {"startedAt": stamp(stage.now_s - 7), "finishedAt": stamp(stage.now_s - 3)} if times else {}
+        last = {"terminated": end | {"exitCode": 1} | ({"containerID": f"c{number}"} if ids else {})}
+        write(number + ahead, {"waiting": {"reason": "CrashLoopBackOff"}}, number)
+
+
+def test_a_container_that_runs_again_under_the_same_count_has_a_run(stage):
+    pod, status = stage.pod("web-1"), {"name": "app", "restartCount": 1, "lastState": {"terminated": {"exitCode": 1}}}
+    for state in ({"waiting": {"reason": "CrashLoopBackOff"}}, {"running": {}}, {"running": {}}):
+        pod.update(containerStatuses=[status | {"state": state}])
+    assert [event.type for event in stage.events()[1:]] == ["schedule", "fail", "schedule", "fail", "schedule"]
+
+
+@pytest.mark.parametrize(
+    ("references", "job"),
+    [
+        ([{"kind": "StatefulSet", "name": "db"}], "shop/statefulset/db"),
+        (
+            [{"kind": "Job", "name": "etl"}, {"kind": "Workflow", "name": "night", "controller": True}],
+            "shop/workflow/night",
+        ),
+        ([{"kind": "ConfigMap", "name": "anchor"}], "shop/pod/a"),
+    ],
+)
+def test_an_owner_need_not_be_marked_as_the_controller(references, job):
+    metadata = {"name": "a", "namespace": "shop", "ownerReferences": references}
+    assert workload_of(msgspec.convert(metadata, objects.Metadata)).job == job
+
+
+def test_a_moments_refusal_does_not_hide_cronjobs_for_ever(monkeypatch):
+    def owned_by(kind, name):
+        return objects.Metadata(namespace="shop", owner_references=(objects.Owner(kind, name, controller=True),))
+
+    def get(collection, name):
+        if name == "backup-1":
+            raise ApiError("The server has just started.", 403)
+        return objects.Object(owned_by("CronJob", "backup"))
+
+    monkeypatch.setattr(owners, "FORBIDDEN_FOR_S", 0)
+    found = Owners(SimpleNamespace(get=get), None)
+    jobs = [found.workload(owned_by("Job", name)).job for name in ("backup-1", "backup-2")]
+    assert jobs == ["shop/job/backup-1", "shop/cronjob/backup"]
+
+
 def test_a_start_that_the_runtime_dates_in_1970_is_put_at_its_end(stage):
     pod = stage.pod("web-1")
     stage.wait(100).watching = False
@@ -204,6 +264,16 @@ def test_a_pod_is_stuck_only_when_it_has_found_no_node_for_long(stage):
     stage.wait(899).wait(1)
     told = [(event.reason, event.time - stage.since_s) for event in stage.events("update_pending")]
     assert told == [("Unschedulable", 300), (None, 400), ("ContainerCreating", 1300)]
+
+
+def test_a_pod_with_init_containers_is_stuck_only_if_the_first_never_starts(stage):
+    for name in ("unmounted", "migrating"):
+        pod = stage.pod(name, initContainers=[container("first"), container("second")])
+        for waiting in ("first", "second", "app"):
+            pod.wait("PodInitializing", waiting)
+    pod.start("first")
+    told = [(event.task, event.reason) for event in stage.wait(900).events("update_pending")]
+    assert told == [("unmounted/first", "ContainerCreating")]
 
 
 def test_each_new_pod_takes_the_place_of_one_that_went(stage):
@@ -281,7 +351,8 @@ def test_old_restarts_are_passed_over_at_the_first_start(stage):
         (
             "crash-loop.json",
             "message-pod-crashloop-backoff/pod/init-demo",
-            [("fail", "NotSeen", None)] * 4 + [("fail", "ContainerCannotRun", 127)],
+            [("fail", "NotSeen: a later run ended with ContainerCannotRun, exit code 127", None)] * 2
+            + [("fail", "ContainerCannotRun", 127)],
         ),
         ("oom-killed.json", "message-oomkill-pod/job/oom-kill-job3", [("fail", "OOMKilled", 137)]),
     ],
@@ -332,5 +403,5 @@ def test_restarts_and_relists_neither_lose_nor_repeat_a_run(seed):
         assert len(events[::2]) == len(runs)
         for end, code in zip(events[1::2], filter(None, runs), strict=True):
             assert (end.type, end.exit_code) in ((("kill" if code == 143 else "fail"), code), ("fail", None))
-            assert (end.exit_code is None) == (end.reason == "NotSeen")
+            assert (end.exit_code is None) == end.reason.startswith("NotSeen")
     assert max(Counter(map(msgspec.json.encode, stage.records)).values()) == 1

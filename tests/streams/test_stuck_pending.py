@@ -9,7 +9,7 @@ from models.file import Model
 from records.codes import EventType, Tier
 from records.frames import NO_RECORDS
 from records.policy import Policy, Rule
-from records.schema import MINUTE_US
+from records.schema import MINUTE_US, SECOND_US
 from replay.routing import Router
 from streams.detectors import Sight
 from streams.step import step
@@ -39,13 +39,22 @@ def labelled(story, job, **labels):
         ("Mystery", "Remove that cause"),
     ],
 )
-def test_it_opens_at_once_and_says_what_to_do(reason, advice):
-    story = stuck(Story(), reason=reason)
+def test_it_opens_in_seconds_and_says_what_to_do(reason, advice):
+    story = stuck(Story(), reason=reason).wait(3)
     (alert,) = story.play().alerts
     assert (alert.kind, alert.job, alert.owner, alert.time_us) == ("stuck_pending", "web", "ana", story.now_us)
     assert alert.summary.startswith(f"1 task of job web cannot start ({reason}).")
     assert advice in alert.summary
     assert alert.evidence["last_reason"] == reason
+
+
+def test_tasks_that_are_stuck_together_are_counted_and_a_moments_trouble_is_no_alert():
+    story = stuck(Story(), "0", job="brief").wait(1).start("0")
+    began_us = story.now_us
+    for task in range(4):
+        stuck(story, task, job="web").wait(task % 2)
+    (alert,) = story.wait(minutes=5).play().alerts
+    assert (alert.job, alert.tasks, alert.time_us) == ("web", 4, began_us + 3 * SECOND_US)
 
 
 def test_an_update_with_no_reason_is_no_alert():
@@ -55,7 +64,7 @@ def test_an_update_with_no_reason_is_no_alert():
 def test_a_job_has_one_alert_until_its_last_task_has_started():
     story = Story()
     for task in range(12):
-        stuck(story, task)
+        stuck(story, task).wait(5)
     for task in range(12):
         story.wait(hours=1).start(task)
     started_us = story.now_us
@@ -73,7 +82,7 @@ def test_it_does_not_flap_while_replacements_are_stuck_too():
 
 
 def test_the_end_of_the_job_resolves_it_and_news_of_others_does_not():
-    story = stuck(Story(), "0").wait(1).start("1").start("0", job="other").job(EventType.KILL).wait(hours=9)
+    story = stuck(Story(), "0").wait(5).start("1").start("0", job="other").job(EventType.KILL).wait(hours=9)
     assert changes(story) == [("web", "opened")]
     assert story.job(EventType.KILL, "web").play().alerts[1].evidence["resolution"] == "Job web has ended."
 
@@ -86,7 +95,7 @@ def test_the_last_window_of_an_earlier_run_clears_nothing():
 
 @pytest.mark.parametrize("match", [{"job": "web"}, {"owner": "ana"}, {"tier": "free"}])
 def test_a_mute_applies_although_the_record_names_only_the_job(match):
-    story = stuck(Story().job(EventType.SUBMIT, tier=Tier.FREE), owner=None)
+    story = stuck(Story().job(EventType.SUBMIT, tier=Tier.FREE), owner=None).wait(5)
     assert changes(story, Policy(rules=(Rule(**match, mute=("stuck_pending",)),))) == []
     assert story.play().alerts[0].owner == "ana"
 

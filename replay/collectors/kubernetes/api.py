@@ -21,6 +21,9 @@ PAGE_OBJECTS = 500
 CONNECT_S, ANSWER_S = 5, 60
 EXPIRED = 410
 
+FORBIDDEN_FOR_S = 300
+"""What is forbidden is asked for again after this long: a server that has just started refuses all for a moment."""
+
 
 class ApiError(ForeshockError):
     """`status` is HTTP's, or 0 if there was no usable answer."""

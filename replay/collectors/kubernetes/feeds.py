@@ -8,7 +8,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 from replay.collectors import metrics
-from replay.collectors.kubernetes.api import EXPIRED, Api, ApiError, Collection
+from replay.collectors.kubernetes.api import EXPIRED, FORBIDDEN_FOR_S, Api, ApiError, Collection
 from replay.collectors.kubernetes.objects import Object, Pod, PodMetrics
 from replay.collectors.kubernetes.owners import Owners
 from replay.collectors.kubernetes.usage import WINDOW_S
@@ -105,8 +105,8 @@ class Feed:
                     self._version, is_listed = "", False
                     self.stopping.wait(0.5)
                 elif error.status == 403 and not owners:
-                    log.warning("Going on without nodes. %s", error)
-                    return
+                    self._complain(error, "Going on without nodes. ")
+                    self.stopping.wait(LONGEST_PAUSE_S if is_listed else FORBIDDEN_FOR_S)
                 else:
                     self._pause(error)
 
@@ -139,6 +139,8 @@ class Feed:
 
     def _catch_up(self, collection: Collection, owners: Owners | None) -> None:
         present, before = self.api.version(replace(collection, type=Object)), None
+        if _is_before(present, self._version):  # a watch from there would be accepted, and tell of nothing
+            raise ApiError("Kubernetes has been restored from a backup.", EXPIRED)
         while _is_before(self._version, present) and self._version != before:
             before = self._version
             self._watch(collection, owners, 1, lambda: None)

@@ -8,6 +8,8 @@ from msgspec import Struct, field
 
 from records.public import EARLIEST_S
 
+WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob")
+
 
 class Part(Struct, rename="camel", frozen=True, gc=False):
     pass
@@ -37,7 +39,9 @@ class Metadata(Part, frozen=True):
 
     @property
     def controller(self) -> Owner | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        """The mark is optional, so an owner that is a workload counts without it."""
+        owners = [owner for owner in self.owner_references if owner.controller or owner.kind in WORKLOAD_KINDS]
+        return max(owners, key=lambda owner: owner.controller, default=None)
 
 
 class Object(Part, frozen=True):

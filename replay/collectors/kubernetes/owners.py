@@ -1,10 +1,11 @@
 """Finds the workload that a pod belongs to."""
 
 import logging
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from replay.collectors.kubernetes.api import Api, ApiError, Collection
+from replay.collectors.kubernetes.api import FORBIDDEN_FOR_S, Api, ApiError, Collection
 from replay.collectors.kubernetes.objects import Metadata, Object, Owner
 
 log = logging.getLogger(__name__)
@@ -39,12 +40,12 @@ class Owners:
 
     def __init__(self, api: Api, namespace: str | None) -> None:
         self._api, self._namespace = api, namespace
-        self._above: dict[str, Owner | None] = {}
-        self._forbidden: set[str] = set()
+        self._above: dict[tuple[str, str], Owner | None] = {}
+        self._forbidden_until_s: dict[str, float] = {}
 
     def prepare(self, pods: Iterable[Metadata]) -> None:
         """Lists owners where that is quicker than asking for them one by one."""
-        unknown = {owner for pod in pods if (owner := pod.controller) and owner.uid not in self._above}
+        unknown = {owner for pod in pods if (owner := pod.controller) and _key(owner) not in self._above}
         for kind, (root, plural) in GO_BETWEENS.items():
             if sum(owner.kind == kind for owner in unknown) > MOST_LOOKUPS:
                 try:
@@ -52,20 +53,20 @@ class Owners:
                 except ApiError as error:
                     self._tolerate(error, kind)
                 else:
-                    self._above |= {owner.metadata.uid: owner.metadata.controller for owner in owners}
+                    self._above |= {_key(owner.metadata): owner.metadata.controller for owner in owners}
 
     def workload(self, pod: Metadata) -> Workload:
         owner = pod.controller
         if not owner or owner.kind not in GO_BETWEENS:
             return workload_of(pod)
-        if owner.uid not in self._above:
+        if (key := _key(owner)) not in self._above:
             if len(self._above) >= MOST_KNOWN:
                 self._above = dict(list(self._above.items())[-MOST_KNOWN // 2 :])
-            self._above[owner.uid] = self._look_up(owner, pod)
-        return workload_of(pod, self._above[owner.uid])
+            self._above[key] = self._look_up(owner, pod)
+        return workload_of(pod, self._above[key])
 
     def _look_up(self, owner: Owner, pod: Metadata) -> Owner | None:
-        if owner.kind not in self._forbidden:
+        if time.monotonic() >= self._forbidden_until_s.get(owner.kind, 0):
             try:
                 collection = Collection(*GO_BETWEENS[owner.kind], Object, pod.namespace)
                 return self._api.get(collection, owner.name).metadata.controller
@@ -79,6 +80,11 @@ class Owners:
     def _tolerate(self, error: ApiError, kind: str) -> None:
         if error.status not in (403, 404):
             raise error
-        if error.status == 403 and kind not in self._forbidden:
-            self._forbidden.add(kind)
-            log.warning("A %s may be taken for a workload of its own. %s", kind, error)
+        if error.status == 403:
+            if kind not in self._forbidden_until_s:
+                log.warning("A %s may be taken for a workload of its own. %s", kind, error)
+            self._forbidden_until_s[kind] = time.monotonic() + FORBIDDEN_FOR_S
+
+
+def _key(owner: Owner | Metadata) -> tuple[str, str]:
+    return owner.name, owner.uid

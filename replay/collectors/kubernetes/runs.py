@@ -19,8 +19,11 @@ SETTLED_S = 600
 """The kubelet forgives a container its crashes once it has run for this long."""
 
 MOST_UNSEEN = 1000
-MOST_EARLIER = 8
-"""Of a loop that began before the watching did, this many runs are told of beside those that the status shows."""
+MOST_EARLIER = 2
+"""Of a loop that began before the watching did, this many runs are told of beside those that the status shows.
+
+The third failure, which opens the alert, is then one whose reason and exit code are known.
+"""
 
 
 class Task(Struct, omit_defaults=True):
@@ -114,22 +117,25 @@ def _runs(status: ContainerStatus) -> list[_Run]:
 
 
 def _renumbered(task: Task, status: ContainerStatus, runs: list[_Run]) -> list[_Run]:
-    """Mends the two ways in which the count misleads."""
+    """Mends the ways in which the count misleads. Only a container's id proves that a run is another."""
     if not runs or task.run < 0:
         return runs
     newest = runs[-1]
+    is_another = newest.id and task.run_id and newest.id != task.run_id
     if newest.end and newest.number == task.run + 1:
         # The count has run ahead: the next container is being created, or the kubelet has lost this one.
         could_be = task.running or task.restarts == status.restart_count or _waiting_for(status) == ""
-        if could_be and (
-            newest.end.reason in MADE_UP or (newest.id, newest.started_s) == (task.run_id, task.started_s)
-        ):
+        if could_be and (newest.end.reason in MADE_UP or not is_another):
             return [run._replace(number=run.number - 1) for run in runs]
-    is_another = newest.id and task.run_id and newest.id != task.run_id
-    if newest.number <= task.run and is_another and (newest.started_s or 0) > (task.started_s or 0):
+    if newest.number > task.run:
+        return runs
+    if is_another and (newest.started_s or 0) > (task.started_s or 0):
         # The count has begun again: a node that restarts can forget its containers.
         unknown = [run for run in runs if (run.started_s or 0) > (task.started_s or 0)]
         task.run = unknown[0].number - 1
+    elif newest.number == task.run and not (newest.end or task.running) and (not newest.id or newest.id != task.run_id):
+        # It runs under the number of a run that has ended: the count was ahead when that end was first seen.
+        task.run -= 1
     return runs
 
 
@@ -147,7 +153,7 @@ def _unseen(task: Task, next_run: int, next_s: float, next_ending: Ending | None
     A container is only restarted when it has ended by itself, and unless it is seen to exit with 0, it has failed.
     """
     count = min(next_run - task.run - 1, MOST_UNSEEN)
-    ending = Ending("finish" if next_ending and next_ending.type == "finish" else "fail", UNSEEN)
+    ending = Ending("finish" if next_ending and next_ending.type == "finish" else "fail", _unseen_reason(next_ending))
     since_s = task.said_s
     gap_s = max(next_s - since_s, 0) / (count + task.running + 1)
     if task.running:
@@ -157,6 +163,13 @@ def _unseen(task: Task, next_run: int, next_s: float, next_ending: Ending | None
         task.running = True
         yield Step("schedule", since_s + number * gap_s, guessed=True)
         yield close(task, ending, since_s + number * gap_s)._replace(guessed=True)
+
+
+def _unseen_reason(next_ending: Ending | None) -> str:
+    """An alert can open on such a run, and must not leave out what is known."""
+    if next_ending and next_ending.type == "fail" and next_ending.exit_code is not None:
+        return f"{UNSEEN}: a later run ended with {next_ending.reason}, exit code {next_ending.exit_code}"
+    return UNSEEN
 
 
 def _is_looping(status: ContainerStatus, runs: list[_Run], now_s: float) -> bool:

@@ -36,6 +36,8 @@ def obstacle_of(
         return Obstacle(reason, now_s)
     if reason == "ErrImagePull" and task.stuck == "ImagePullBackOff":  # they take turns, with each new try
         return Obstacle(task.stuck, now_s)
-    if reason == "ContainerCreating" and task.run < 0:
-        return Obstacle(reason, (since_s or now_s) + CREATING_S)
+    # With init containers, all wait with this one reason, and only the first waits for no other.
+    is_first = status and pod.spec.init_containers and status.name == pod.spec.init_containers[0].name
+    if task.run < 0 and (reason == "ContainerCreating" or (reason == "PodInitializing" and is_first)):
+        return Obstacle("ContainerCreating", (since_s or now_s) + CREATING_S)
     return None
