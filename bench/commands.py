@@ -89,7 +89,7 @@ def command(site: Site, folder: Path, line: str) -> Timing:
 
 def queries(site: Site) -> Iterator[tuple[str, Timing]]:
     """Each is aimed at our cluster and, if it names a task, at one of ours. The quicker of two runs counts."""
-    job, task = site.rows("select job, task from foreshock_data.usage limit 1")[0]
+    job, task = site.rows("select job, task from foreshock_data.usage group by 1, 2 order by count(*) desc limit 1")[0]
     with psycopg.connect(
         site.database_url, autocommit=True, options=f"-c statement_timeout={TIMEOUT_S}s"
     ) as connection:

@@ -39,7 +39,11 @@ def main(
     faust_records: Annotated[int, typer.Option(help="Faust gets a few whole owners, with so many records.")] = 10_000,
     peers: Annotated[str, typer.Option(help="Which to run, or 'none'.")] = ",".join(PEERS),
 ) -> None:
-    """Do the same job with Foreshock, Quix Streams and Faust, and compare their CPU and their rows."""
+    """Do the same job with Foreshock, Quix Streams and Faust, and compare their CPU and their rows.
+
+    Install Foreshock's `bench` extra. Or, to keep the versions of constraints.txt, which Quix Streams does not allow,
+    give it a folder of its own: pip install --target ~/.cache/foreshock/bench/quix quixstreams
+    """
     chosen = [] if peers == "none" else peers.split(",")
     if unknown := set(chosen) - set(PEERS):
         raise typer.BadParameter(f"there is no peer {', '.join(unknown)}: choose from {', '.join(PEERS)}")
