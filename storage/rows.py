@@ -51,7 +51,7 @@ def rows_of(results: Results, cluster: str, model_id: int | None) -> dict[sa.Tab
             tables.machine_windows, results.machine_windows, cluster=cluster, **scored
         )
     kinds = records["kind"].to_numpy()
-    for kind in map(Kind, np.flatnonzero(np.bincount(kinds))):
+    for kind in map(Kind, np.flatnonzero(np.bincount(kinds)).tolist()):
         table, chosen = by_kind[kind], np.flatnonzero(kinds == kind)
         own = records.select([name for name in records.column_names if tables.TIME_COLUMNS.get(name, name) in table.c])
         rows[table] = shaped(table, own if len(chosen) == len(kinds) else own.take(chosen), cluster=cluster)

@@ -24,7 +24,7 @@ RATE = 1 / 8
 """The weight of the latest window in the correlations."""
 BROAD_WINDOWS, BROAD_CORRELATION = 2, 0.5
 """Where most of a machine's tasks are slowed: for how many windows in a row, and how well a suspect must track it."""
-NARROW_WINDOWS, NARROW_CORRELATION = 4, 0.8
+NARROW_WINDOWS, NARROW_CORRELATION = 6, 0.85
 """The same for one online task, whose slowdown is far more often its own affair."""
 CRITICAL_HARM = math.log(2)
 LONGEST_GAP = 3

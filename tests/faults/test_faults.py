@@ -25,7 +25,7 @@ def new_site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def expected(new_site, trace):
     views = clean_run(new_site(), trace)
-    assert len(views["alerts"]) > 0
+    assert all(len(views[name]) for name in ("alerts", "tenants", "cpi_predictions", "interference_predictions"))
     return views
 
 

@@ -95,7 +95,7 @@ def test_the_alert_names_the_victims_and_the_neighbour_that_tracks_them_and_reso
 
 
 def test_one_online_victim_takes_longer_and_a_grave_slowdown_is_critical():
-    assert alerts(crowd(slowed=[0]))[0].time_us == EPOCH_US + 16 * 5 * MINUTE_US
+    assert alerts(crowd(slowed=[0], burst=range(16, 23)))[0].time_us == EPOCH_US + 22 * 5 * MINUTE_US
     assert alerts(crowd(slowdown=2.5))[0].severity == "critical"
 
 
