@@ -33,6 +33,13 @@ class Crew(ExitStack):
             self._members.append((command, self.enter_context(process)))
         self.callback(self._tell_all_to_stop)
 
+    def lacks(self, command: str, database: Database) -> bool:
+        """Tells whether neither a member nor any other process does that work. Each names its sessions after it."""
+        return not self.has(command) and not is_connected(database, command)
+
+    def has(self, command: str) -> bool:
+        return any(command == started for started, _ in self._members)
+
     def keep_a_worker(self, database: Database) -> None:
         """Starts a worker if this crew has none and no other is at work. Raises if a member has died."""
         self.check()

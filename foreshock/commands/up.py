@@ -14,7 +14,7 @@ def up(
 ) -> None:
     """Run Kafka, PostgreSQL, workers, intake, delivery and the console until interrupted, and say how to connect."""
     from foreshock import settings
-    from foreshock.companions import companions, start_companions, start_delivery
+    from foreshock.companions import COMPANIONS, start_companions, start_delivery
     from foreshock.console.address import host_and_port
     from foreshock.crew import Crew
     from foreshock.delivery.receivers import receivers
@@ -27,7 +27,7 @@ def up(
     with deploy(configured) as deployment, Crew(configured, log_level="info") as crew:
         crew.start(WORKER, workers, configured.probe_address)
         delivery = start_delivery(crew, configured, deployment.database)
-        console = start_companions(crew, configured, companions(configured))
+        console = start_companions(crew, configured, COMPANIONS)
         topics = deployment.broker.topics
         typer.echo(
             f"Foreshock is up. Ctrl-C stops it.\n"

@@ -13,6 +13,7 @@ from replay.collectors import metrics
 from storage import notebooks
 from storage.clusters import Cluster
 from storage.database import Database
+from storage.ownership import Fenced
 
 UNREADY_AFTER_S = 120
 _UNSENT = ""
@@ -32,6 +33,7 @@ class Outlet:
         self.cluster = cluster.name
         self._database, self._topic, self._sender = database, broker.topics.records, Sender(broker)
         self._beat_s: float | None = None
+        self._closed = False
         self._notebook, self.memory = notebooks.take(database, f"the collector of {cluster.name}", cluster)
         if unsent := self.memory.pop(_UNSENT, None):
             self._deliver(unsent)
@@ -43,7 +45,7 @@ class Outlet:
         """
         messages = [_encode(record).decode() for record in records]
         if remember:
-            notebooks.write(self._database, self._notebook, {**remember, _UNSENT: messages or None})
+            self._write({**remember, _UNSENT: messages or None})
         if remember and messages:
             self._deliver(messages)
         else:
@@ -52,7 +54,7 @@ class Outlet:
 
     def beat(self, time_s: float) -> None:
         """Says that all that happened before that time has been sent. Call it only while the source answers."""
-        notebooks.write(self._database, self._notebook, {})
+        self._write({})
         self._publish([_encode(Heartbeat(time=time_s, cluster=self.cluster)).decode()])
         self._beat_s = time.monotonic()
         metrics.HEARTBEAT.set(time_s)
@@ -64,9 +66,18 @@ class Outlet:
         silent_s = time.monotonic() - self._beat_s
         return f"nothing has been collected for {silent_s:.0f} s" if silent_s > UNREADY_AFTER_S else None
 
+    def close(self) -> None:
+        """Ends the collector, with `Fenced`, when it next writes anything down. Any thread may call it."""
+        self._closed = True
+
     def _deliver(self, messages: list[str]) -> None:
         self._publish(messages)
-        notebooks.write(self._database, self._notebook, {_UNSENT: None})
+        self._write({_UNSENT: None})
+
+    def _write(self, changes: Mapping[str, Any]) -> None:
+        if self._closed:
+            raise Fenced("the collector was told to stop")
+        notebooks.write(self._database, self._notebook, changes)
 
     def _publish(self, messages: list[str]) -> None:
         for message in messages:

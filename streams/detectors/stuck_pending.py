@@ -47,7 +47,7 @@ _READ = ("kind", "type", "time_us", "start_us", "family", "job", "task", "owner"
 
 @dataclass
 class Stuck:
-    opens_us: int | None
+    opens_us: int | None = None
     """When the alert opens, until it has."""
     reason: str = ""
     owner: str | None = None

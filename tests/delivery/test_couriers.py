@@ -5,13 +5,14 @@ import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
-from types import SimpleNamespace
 
 import pytest
 from sqlalchemy.dialects.postgresql import insert
 
 from foreshock.background import in_background
-from foreshock.companions import start_delivery
+from foreshock.companions import missing, start_delivery
+from foreshock.console.address import listening
+from foreshock.crew import Crew
 from foreshock.delivery import courier, feed
 from foreshock.delivery.courier import Courier
 from foreshock.delivery.receivers import receivers
@@ -112,12 +113,32 @@ def test_retry_after_is_honoured_a_refused_message_is_passed_over_and_a_second_n
         assert hook.asked_s[1] - hook.asked_s[0] >= 1
 
 
+class Roll(Crew):
+    """Only notes what it is told to start."""
+
+    def __init__(self):
+        self._members = []
+
+    def start(self, command):
+        self._members.append((command, None))
+
+
+def test_what_another_command_ran_is_missing_once_it_stops_and_until_we_start_it(stage, tmp_path):
+    settings = Settings(home=tmp_path, console_address="127.0.0.1:0")
+    crew, others = Roll(), Database(stage.site.database_url, "intake")
+    with others.connect(), listening(settings):
+        assert missing(crew, settings, stage.database) == ["worker"]
+    others.engine.dispose()
+    crew.start("worker")
+    until(lambda: missing(crew, settings, stage.database) == ["intake", "console"], "the end of its session", 30)
+
+
 def test_up_and_watch_start_notify_only_for_a_receiver_that_nobody_serves(stage):
     def started(*urls):
-        commands = []
-        words = start_delivery(SimpleNamespace(start=commands.append), Settings(webhook=urls), stage.database)
-        assert SECRET not in words
-        return commands
+        crew = Roll()
+        for _ in range(2):
+            assert SECRET not in start_delivery(crew, Settings(webhook=urls), stage.database)
+        return [command for command, _ in crew._members]
 
     with webhook() as hook, stage.notify(webhook=[hook.url]), Database(stage.site.database_url, "notify").connect():
         assert (started(), started(hook.url), started(hook.url, f"{hook.url}/2")) == ([], [], ["notify"])

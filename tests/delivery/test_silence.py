@@ -86,8 +86,8 @@ def test_one_alert_through_a_restart_and_the_return_resolves_nothing_else(site):
         for second in range(6):
             send("task", second, type=("schedule", "fail")[second % 2], job="web", task=0)
         send("task", 7, type="update_pending", job="web", task=1, reason="Unschedulable")
-        send("task", 8, type="kill", job="web", task=1)
-        send("heartbeat", 9)
+        send("task", 11, type="kill", job="web", task=1)
+        send("heartbeat", 12)
 
         def journalled():
             return any(frames.decode(frame).header.silence.noticed_us for frame in intake.unstored(database))

@@ -178,7 +178,7 @@ def test_a_restart_reads_on_and_an_expired_version_lists_afresh(rig, notepad, ca
         assert "/pods. Listing them afresh" in caplog.text
     assert sorted(notepad.told(), key=lambda event: event[0]) == [
         ("going/app", "kill", "Gone"),
-        ("lasting/app", "fail", "NotSeen"),
+        ("lasting/app", "fail", "NotSeen: a later run ended with OOMKilled, exit code 137"),
         ("lasting/app", "schedule", None),
         ("lasting/app", "fail", "OOMKilled"),
     ]
