@@ -1,6 +1,6 @@
 """The documented queries over many predictions, loaded directly: python -m bench.queries [MILLIONS]
 
-Each day is vacuumed once it is loaded, as autovacuum would. The default of 50 million takes 15 GB of temporary disk.
+Each day is vacuumed once it is loaded, as autovacuum would. The default of 50 million takes 10 GB of temporary disk.
 """
 
 import sys

@@ -73,6 +73,7 @@ def reading_only(url: str, role: str, timeout_s: int) -> Database:
             *(readers, role),
         )
     session = {"default_transaction_read_only": "on", "statement_timeout": f"{timeout_s}s", "jit": "off"}
+    session["max_parallel_workers_per_gather"] = "0"  # the writers come first
     # The default path begins with a schema named like the current role, which changes here.
     session |= {"role": readers, "search_path": sql.Identifier(schema).as_string()} if joined else {}
     escaped = {name: re.sub(r"[\s\\]", r"\\\g<0>", value) for name, value in session.items()}
