@@ -49,14 +49,14 @@ class Stage:
         self.existing[name] = pod
         return pod.update()
 
-    def see(self, pod, deleted=False):
+    def see(self, pod, change=None):
         if self.watching:
-            self.pods.see(msgspec.convert(pod.manifest, objects.Pod), pod.workload, self.now_s, deleted)
+            self.pods.see(msgspec.convert(pod.manifest, objects.Pod), pod.workload, self.now_s, change)
             self.send()
 
     def delete(self, pod):
         del self.existing[pod.name]
-        self.see(pod, deleted=True)
+        self.see(pod, "DELETED")
 
     def relist(self):
         listed = [(msgspec.convert(pod.manifest, objects.Pod), pod.workload) for pod in self.existing.values()]

@@ -80,6 +80,17 @@ def test_the_first_start_alerts_on_present_loops_and_not_on_past_ones():
     assert (evidence["last_reason"], evidence["last_exit_code"]) == ("Error", 1)
 
 
+def test_a_pod_that_is_labelled_into_the_scope_brings_no_loop_of_its_old_restarts():
+    stage = Stage()
+    pod = stage.pod("db-0", "StatefulSet").start()
+    for _ in range(5):
+        stage.wait(86_400)
+        pod.exit(1).start()
+    stage.wait(86_400).see(pod, "DELETED")
+    stage.wait(60).see(pod, "ADDED")
+    assert changes(stage.wait(60)) == []
+
+
 def test_stuck_pods_make_one_alert_with_the_reason():
     stage = Stage()
     pods = [stage.pod(f"web-{number}").wait("CreateContainerConfigError") for number in range(3)]

@@ -165,7 +165,7 @@ class Collector:
                 self._versions[collection.path] = version
             case feeds.Changed(type=change, object=pod, workload=workload):
                 if change != "BOOKMARK":
-                    self._pods.see(pod, workload, now_s, deleted=change == "DELETED")
+                    self._pods.see(pod, workload, now_s, change)
                 self._versions[collection.path] = pod.metadata.resource_version
             case feeds.Behind() if collection.type is Pod:
                 self._behind.add(collection)

@@ -60,17 +60,18 @@ class Pods:
             if not known.over:
                 self._workloads.count_in(known.workload.job, known.name)
 
-    def see(self, pod: Pod, workload: Workload, now_s: float, deleted: bool = False) -> None:
+    def see(self, pod: Pod, workload: Workload, now_s: float, change: str | None = None) -> None:
+        """`change` is a watch's word for it. A pod that is `ADDED` with a past has been labelled into the scope."""
         key = pod.metadata.key
         if (known := self.known.get(key)) and known.uid != pod.metadata.uid:
             self._forget(key, None, min(seconds(pod.metadata.creation_timestamp) or now_s, now_s), now_s)
             known = None
         before = msgspec.msgpack.encode(known)
-        known = self.known[key] = known or self._meet(pod, workload, now_s)
+        known = self.known[key] = known or self._meet(pod, workload, now_s, has_joined=change == "ADDED")
         self._awaited.pop(key, None)
         if not known.over:
             self._update(known, pod, now_s)
-        if deleted:
+        if change == "DELETED":
             self._forget(key, pod, _ended_s(pod) or now_s, now_s)
         elif msgspec.msgpack.encode(known) != before:
             self._draft.note("pod", key, known)
@@ -101,7 +102,7 @@ class Pods:
             self._draft.note("pod", key, known)
         self._workloads.review(now_s)
 
-    def _meet(self, pod: Pod, workload: Workload, now_s: float) -> Known:
+    def _meet(self, pod: Pod, workload: Workload, now_s: float, has_joined: bool) -> Known:
         created_s = min(seconds(pod.metadata.creation_timestamp) or now_s, now_s)
         vacancy = self._workloads.join(workload, pod, created_s)
         known = Known(pod.metadata.name, pod.metadata.uid, workload, {}, tier_of(pod, workload.kind), pod.spec.priority)
@@ -110,7 +111,7 @@ class Pods:
             task.resources = _resources(container, status, pod)
             replaces = f"{vacancy.pod}/{container.name}" if vacancy and vacancy.pod != known.name else None
             self._tell(known, container.name, Step("submit", created_s), now_s, replaces)
-            if status and created_s < self._since_s:
+            if status and (has_joined or created_s < self._since_s):
                 runs.pass_over_history(task, status, now_s)
         return known
 
