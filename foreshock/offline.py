@@ -21,15 +21,10 @@ from records.frames import NO_RECORDS
 from records.placement import on_machines
 from records.policy import Policy
 from records.results import EXAMPLES, LABELS, Results
-from records.schema import moves_clock
+from records.schema import clock_after, running_clock
 from replay.routing import Router
 from replay.trace import NOTHING_STATED, Selection, Stated, open_trace, parse_time, read
-from streams import machines
-from streams.detectors import Detectors, Sight
-from streams.labels import Labels
-from streams.machines import Machines
-from streams.state import State
-from streams.step import step
+from streams.cluster import ClusterState
 
 TRAINING_LIMITS = {head: 5 * limit for head, limit in EXAMPLE_LIMITS.items()}
 
@@ -69,15 +64,13 @@ class Replay:
     model: Model | None
     policy: Policy = _DEFAULT_POLICY
     learn: bool = False
-    state: State = field(default_factory=State)
-    detectors: Detectors = field(default_factory=Detectors.fresh)
-    labels: Labels = field(default_factory=Labels)
-    clock_us: int = 0
+    held: ClusterState = field(default_factory=ClusterState)
     decisions: dict[int, Decision] = field(default_factory=dict)
     """By the time of their boundary."""
-    machines: Machines = field(default_factory=Machines)
-    _sent_us: int = 0
-    """The clock as frames would carry it, which a refit's boundary does not move. It closes the machines' windows."""
+
+    @property
+    def clock_us(self) -> int:
+        return self.held.clock_us
 
     def run(self, batches: Iterable[pa.Table], first_us: int | None = None) -> Iterator[Results]:
         """Yields the results of ordered records, each while `model` is still the one that made them.
@@ -86,20 +79,20 @@ class Replay:
         """
         router, examples, boundary_us = Router(), Examples(EXAMPLE_LIMITS), 0
         for records in map(router.route, batches):
-            clock_us = np.maximum.accumulate(pc.if_else(moves_clock(records), records["time_us"], 0).to_numpy())
+            clock_us = running_clock(records)
             while self.learn and self.model and len(clock_us) and clock_us[-1]:
                 first_us = first_us or int(clock_us[clock_us > 0][0])
                 boundary_us = boundary_us or next_boundary(first_us, first_us)
                 if (before := int(np.searchsorted(clock_us, boundary_us))) == len(clock_us):
                     break
                 boundary_us = last_boundary(first_us, boundary_us, int(clock_us[before])) or boundary_us
-                examples.add(results := self._step(records[:before], boundary_us))
+                examples.add(results := self._step(records[:before]))
                 yield results
                 self.decisions[boundary_us] = decision = refit(self.model, examples.labelled(), boundary_us)
                 self.model = decision.model or self.model
                 records, clock_us = records[before:], clock_us[before:]
                 boundary_us = next_boundary(first_us, int(clock_us[0]))
-            results = self._step(records, int(clock_us.max(initial=0)))
+            results = self._step(records)
             if self.learn:
                 examples.add(results)
             yield results
@@ -112,17 +105,13 @@ class Replay:
 
     def tick(self, now_us: int) -> Results:
         """Lets time pass with no records."""
-        self._sent_us = max(self._sent_us, now_us)
-        return self._step(NO_RECORDS, now_us)
+        self.held.clock_us = max(self.clock_us, now_us)
+        return self._step(NO_RECORDS)
 
-    def _step(self, records: pa.Table, clock_us: int) -> Results:
-        self.clock_us = max(self.clock_us, clock_us)
-        results = step(self.state, records, self.clock_us, self.model, self.policy)
-        by_machine = on_machines(records, self._sent_us)
-        self._sent_us = max(self._sent_us, pc.max(records["time_us"].filter(moves_clock(records))).as_py() or 0)
-        sight = Sight(records, by_machine, self.clock_us, self.policy, self.state.recall)
-        results.alerts[:] = self.labels.attach(results.alerts + self.detectors.observe(sight), records, self.state)
-        return machines.step(self.machines, by_machine, self._sent_us, self.model, self.policy).added_to(results)
+    def _step(self, records: pa.Table) -> Results:
+        by_machine = on_machines(records, self.clock_us)
+        self.held.clock_us = clock_after(records, self.clock_us)
+        return self.held.advance(records, by_machine, self.model, self.policy)
 
 
 def train(

@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from records.codes import EventType, Kind, Tier
 from records.errors import ForeshockError
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, column, contiguous, moves_clock
+from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, clock_after, column, contiguous
 
 VERSION = 2
 MAGIC = b"FSHK"
@@ -91,7 +91,7 @@ def split(frame: Frame, max_rows: int) -> Iterator[tuple[Frame, bytes]]:
     through = max(both, key=len)["seq"][rows // 2].as_py()
     cuts = [(records, records["seq"].to_numpy().searchsorted(through)) for records in both]
     firsts = [records[:cut] for records, cut in cuts]
-    latest_us = max(pc.max(first["time_us"].filter(moves_clock(first))).as_py() or 0 for first in firsts)
+    latest_us = max(map(clock_after, firsts))
     midway = {"through": through, "clock_us": min(latest_us, frame.header.clock_us), "flush": False}
     yield from split(Frame(frame.header.model_copy(update=midway), *firsts), max_rows)
     yield from split(Frame(frame.header, *(records[cut:] for records, cut in cuts)), max_rows)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from records.codes import ENDS, FAILURES, EventType, Kind, Tier
-from records.schema import column, moves_clock
+from records.schema import column, running_clock
 
 NARROW = (
     *("kind", "time_us", "seq", "family", "before_trace", "late", "type", "job", "task", "machine", "reason"),
@@ -36,8 +36,7 @@ def on_machines(records: pa.Table, earlier_us: int = 0) -> pa.Table:
     placed = column(records, "machine").is_valid().to_numpy(zero_copy_only=False)
     wanted = placed & (kind != Kind.ATTRIBUTE) & ((kind != Kind.TASK) | moves)
     narrow = records.select([name for name in NARROW if name in records.column_names])
-    time_us = records["time_us"].to_numpy()
-    clock_us = np.maximum.accumulate(np.maximum(time_us * moves_clock(records).to_numpy(False), earlier_us))
+    time_us, clock_us = records["time_us"].to_numpy(), running_clock(records, earlier_us)
     return narrow.append_column("arrived_us", pa.array(clock_us, mask=clock_us == time_us)).filter(wanted)
 
 

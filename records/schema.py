@@ -6,8 +6,8 @@ Ids are never empty strings and numbers are never NaN: what is unknown is null.
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from records.codes import CLOCK_KINDS, Kind
 
@@ -21,6 +21,8 @@ AFTER_TRACE_US = 253_402_214_400 * SECOND_US
 
 MEASURES = ("cpu_avg", "cpu_peak", "memory_avg", "memory_peak", "memory_assigned", "page_cache", "cpi", "mai")
 """The usage measures that the LSTM reads and forecasts, in the order of its arrays."""
+
+_DRIVES = np.isin(np.arange(len(Kind)), CLOCK_KINDS)
 
 
 def described(name: str, arrow_type: pa.DataType, meaning: str) -> pa.Field:
@@ -192,10 +194,18 @@ def concat(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
 
 
-def moves_clock(records: pa.Table) -> pa.Array:
+def moves_clock(records: pa.Table) -> np.ndarray:
     """Marks the records whose time moves the cluster's clock."""
-    drives = pc.is_in(column(records, "kind"), pa.array(CLOCK_KINDS, pa.int8()))
-    return pc.and_(drives, pc.less(column(records, "time_us"), AFTER_TRACE_US))
+    return _DRIVES[records["kind"].to_numpy()] & (records["time_us"].to_numpy() < AFTER_TRACE_US)
+
+
+def running_clock(records: pa.Table, earlier_us: int = 0) -> np.ndarray:
+    """Returns the cluster's clock after each record, given what it was before them."""
+    return np.maximum.accumulate(np.maximum(records["time_us"].to_numpy() * moves_clock(records), earlier_us))
+
+
+def clock_after(records: pa.Table, earlier_us: int = 0) -> int:
+    return int(records["time_us"].to_numpy().max(initial=earlier_us, where=moves_clock(records)))
 
 
 def to_datetime(time_us: int) -> datetime:

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from records.policy import Policy
-from records.schema import moves_clock
+from records.schema import moves_clock, running_clock
 from replay.pacing import Pace
 from replay.publisher import Publisher
 from replay.routing import Pin, Router
@@ -50,10 +48,9 @@ class Playback:
             if not len(fresh):
                 continue
             records = router.route(fresh)
-            own_times_us = np.where(moves_clock(records).to_numpy(False), records["time_us"].to_numpy(), 0)
-            if (late := (own_times_us > 0) & (own_times_us < earlier_us)).any():
+            if (late := moves_clock(records) & (records["time_us"].to_numpy() < earlier_us)).any():
                 records = records.append_column("late", [late])
-            clock_us = np.maximum.accumulate(np.maximum(own_times_us, publisher.clock_us))
+            clock_us = running_clock(records, publisher.clock_us)
             while len(records):
                 now_us = int(clock_us[0])
                 model_id, until_us = self.choose_model(now_us, partial(self._wait, ahead=0))

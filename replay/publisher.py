@@ -6,14 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from records import frames
 from records.broker import Broker
 from records.frames import Frame, Header, Silence
 from records.placement import by_machine
 from records.policy import Policy
-from records.schema import moves_clock
+from records.schema import clock_after
 from records.sender import Sender
 from storage import clusters
 from storage.clusters import Cluster
@@ -53,7 +52,7 @@ class Publisher:
         earlier_us, self.clock_us = self.clock_us, clock_us or self.clock_us
         if records.num_rows:
             self.through = records["seq"][-1].as_py() + 1
-            self.clock_us = max(self.clock_us, pc.max(records["time_us"].filter(moves_clock(records))).as_py() or 0)
+            self.clock_us = clock_after(records, self.clock_us)
         header = Header(
             cluster_id=self.cluster.id,
             through=self.through,

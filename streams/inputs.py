@@ -1,5 +1,8 @@
 """Turns records into the numbers that compiled code reads, and finds the rows of state that they are about."""
 
+import math
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -35,12 +38,17 @@ INPUT = layout(
 
 def numbers(records: pa.Table, name: str, missing: float = 0) -> np.ndarray:
     """Returns a column with `missing` in place of null."""
-    if name not in records.schema.names or records[name].null_count == records.num_rows:
+    index = records.schema.get_field_index(name)
+    if index < 0 or (values := records.column(index)).null_count == records.num_rows:
         return np.broadcast_to(missing, records.num_rows)
-    values = records[name]
-    if values.null_count:
-        values = values.fill_null(pa.scalar(missing).cast(values.type))
+    if values.null_count and not math.isnan(missing):  # NaN is what null becomes anyway
+        values = values.fill_null(_scalar(missing, values.type))
     return values.to_numpy()
+
+
+@cache
+def _scalar(value: float, kind: pa.DataType) -> pa.Scalar:
+    return pa.scalar(value).cast(kind)
 
 
 def read_inputs(state: State, records: pa.Table) -> np.ndarray:

@@ -10,15 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from models.file import Model
-from records.codes import CLOCK_KINDS
 from records.policy import Policy
 from records.results import EXAMPLES, KILLERS, LABELS, MEETINGS, RESCORES, RISKIEST, Results
-from records.schema import AFTER_TRACE_US
 from streams import outputs
 from streams.expiry import SWEEP_US, sweep
 from streams.follow import follow
-from streams.inputs import numbers, read_inputs
+from streams.inputs import read_inputs
 from streams.layout import RUNNING
+from streams.periods import periods
 from streams.scoring import examples, score
 from streams.state import State
 from streams.troubles import read_signals
@@ -36,7 +35,7 @@ def step(state: State, records: pa.Table, clock_us: int, model: Model | None, po
     """
     derived = outputs.Derived(records.num_rows)
     tables: dict[str, list[pa.Table]] = defaultdict(list)
-    for first, last, begins_us in _hours(records, state.now_us):
+    for first, last, begins_us in periods(records, state.now_us, SWEEP_US) if len(records) else ():
         _pass_time(state, begins_us)
         inputs = read_inputs(state, records.slice(first, last - first))
         while first < last:
@@ -65,17 +64,6 @@ def riskiest(state: State, count: int) -> pa.Table:
     top = tasks[slots[np.lexsort((tasks["key"][slots], -risk[slots]))[:count]]]
     names = [state.heap.texts(state.jobs.rows["name"][top["job"]]), state.heap.texts(top["name"])]
     return pa.table([*names, top["watch"]["risk_us"], top["watch"]["risk"], top["key"]], schema=RISKIEST)
-
-
-def _hours(records: pa.Table, now_us: int) -> list[tuple[int, int, int]]:
-    """Splits the records where state is swept. Returns each part's first row, its end, and the time it begins."""
-    if not records.num_rows:
-        return []
-    time_us = numbers(records, "time_us")
-    moves_clock = np.isin(numbers(records, "kind"), CLOCK_KINDS, kind="sort") & (time_us < AFTER_TRACE_US)
-    clock_us = np.maximum.accumulate(np.where(moves_clock, np.maximum(time_us, now_us), now_us))
-    starts = [0, *(np.flatnonzero(np.diff(clock_us // SWEEP_US)) + 1).tolist()]
-    return list(zip(starts, [*starts[1:], records.num_rows], clock_us[starts].tolist(), strict=True))
 
 
 def _pass_time(state: State, now_us: int) -> None:

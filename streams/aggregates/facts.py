@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from records.codes import CLOCK_KINDS, Kind
+from records.codes import Kind
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, MEASURES, SECOND_US, column
+from records.schema import MEASURES, SECOND_US, column
 from storage.aggregate_tables import AVERAGED, FACTORS, FEATURES, KILLER_USAGE
 from streams.aggregates.last_windows import pair
 from streams.aggregates.lives import FACT, Mark, follow
 from streams.aggregates.memory import SWEEP_US, Memory
 from streams.inputs import numbers
+from streams.periods import periods
 from streams.texts import hashes
 
 SMALLEST, LARGEST = 1e-30, 1e30
@@ -63,7 +64,7 @@ def observe(memory: Memory, records: pa.Table, clock_us: int, policy: Policy) ->
     """Takes the same records and clock as the step. Like it, it does not depend on where frames end."""
     rows, marks = _read(records), np.zeros(records.num_rows, np.int16)
     parts, abandoned = [], []
-    for first, last, begins_us in _parts(rows, memory.now_us):
+    for first, last, begins_us in periods(records, memory.now_us, SWEEP_US):
         abandoned.append(memory.pass_time(begins_us))
         parts.append(_follow(memory, records.slice(first, last - first), rows[first:last], marks[first:last], policy))
     abandoned.append(memory.pass_time(clock_us))
@@ -97,17 +98,6 @@ def _read(records: pa.Table) -> np.ndarray:
     if "machine" in present:
         rows["machine"] = hashes(column(records, "machine")).astype(np.int32)
     return rows
-
-
-def _parts(rows: np.ndarray, now_us: int) -> list[tuple[int, int, int]]:
-    """Splits the rows where the memory forgets. Returns each part's first row, its end, and the time it begins."""
-    kind, time_us = rows["kind"], rows["time_us"]
-    if time_us.max(initial=0) // SWEEP_US <= now_us // SWEEP_US:
-        return [(0, len(rows), now_us)]
-    moves_clock = np.isin(kind, CLOCK_KINDS, kind="sort") & (time_us < AFTER_TRACE_US)
-    clock_us = np.maximum.accumulate(np.where(moves_clock, time_us, 0))
-    starts = [0, *(np.flatnonzero(np.diff(np.maximum(clock_us, now_us) // SWEEP_US)) + 1).tolist()]
-    return list(zip(starts, [*starts[1:], len(rows)], clock_us[starts].tolist(), strict=True))
 
 
 def _follow(

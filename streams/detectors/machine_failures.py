@@ -111,7 +111,7 @@ class MachineFailures:
         first, end = self.failures["time_us"].searchsorted([now_us - SPAN_US, now_us])
         recent = _latest(self.failures[first:end])
         self._update_fleet(now_us)
-        machines = len(self.fleet) + len(np.unique(recent["host"][~self._in_fleet(recent["host"])]))
+        machines = max(len(self.fleet), 1 + np.count_nonzero(np.diff(np.sort(recent["host"]))))
         _, family, spread = np.unique(recent["family"], return_inverse=True, return_counts=True)
         recent = recent[spread[family] <= max(WIDESPREAD_SHARE * machines, FEWEST_OWNERS)]
         hosts, owners = np.unique(recent["host"], return_counts=True)
@@ -146,11 +146,9 @@ class MachineFailures:
         if (past := self.changes["time_us"] < now_us).any():
             newest_first, self.changes = self.changes[past][::-1], self.changes[~past]
             hosts, latest = np.unique(newest_first["host"], return_index=True)
-            unchanged = np.delete(self.fleet, self.fleet.searchsorted(hosts[self._in_fleet(hosts)]))
+            first, end = self.fleet.searchsorted(hosts), self.fleet.searchsorted(hosts, "right")
+            unchanged = np.delete(self.fleet, first[end > first])
             self.fleet = np.sort(np.concatenate([unchanged, hosts[newest_first["present"][latest]]]), kind="stable")
-
-    def _in_fleet(self, hosts: np.ndarray) -> np.ndarray:
-        return self.fleet.searchsorted(hosts, "right") > self.fleet.searchsorted(hosts)
 
     def _forget(self, now_us: int) -> None:
         self.judged_us = now_us

@@ -5,52 +5,16 @@ the machines, the detectors and the labels, which then start afresh.
 """
 
 import json
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from numpy.lib.format import read_array, write_array
 
 from records.errors import ForeshockError
-from streams.aggregates import Memory
-from streams.detectors import Detectors
-from streams.labels import Labels
-from streams.machines import Machines
-from streams.state import State
+from streams.cluster import ClusterState
 
 VERSION = 2
 CHUNK_BYTES = 512 << 10
-
-
-@dataclass
-class ClusterState:
-    """One cluster's state on one partition. Records with a `seq` below `through` are already in it."""
-
-    through: int = 0
-    clock_us: int = 0
-    state: State = field(default_factory=State)
-    memory: Memory = field(default_factory=Memory)
-    detectors: Detectors = field(default_factory=Detectors.fresh)
-    labels: Labels = field(default_factory=Labels)
-    silent_us: int = 0
-    """How much of the source's silence has been allowed for."""
-    machines: Machines = field(default_factory=Machines)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        parts = {"": self.state.arrays(), "aggregates.": self.memory.arrays(), "detectors.": self.detectors.arrays()}
-        parts |= {"labels.": self.labels.arrays(), "source.": {"silent_us": np.array([self.silent_us])}}
-        parts |= {"machines.": self.machines.arrays()}
-        return {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
-
-    @classmethod
-    def from_arrays(cls, through: int, clock_us: int, arrays: dict[str, np.ndarray]) -> "ClusterState":
-        def part(prefix: str) -> dict[str, np.ndarray]:
-            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
-        memory, detectors = Memory.from_arrays(part("aggregates.")), Detectors.from_arrays(part("detectors."))
-        labels, silent_us = Labels.from_arrays(part("labels.")), int(arrays.get("source.silent_us", [0])[0])
-        machines = Machines.from_arrays(part("machines."))
-        return cls(through, clock_us, State.from_arrays(arrays), memory, detectors, labels, silent_us, machines)
 
 
 def dump(clusters: dict[int, ClusterState]) -> list[memoryview]:

@@ -14,13 +14,13 @@ from faust.exceptions import ProducerSendError
 from records.admin import Admin
 from storage import ownership
 from storage.ownership import Claim, Pointer
+from streams.cluster import ClusterState
 from streams.worker import checkpoint, metrics
-from streams.worker.checkpoint import ClusterState
 from streams.worker.processor import Message, Processor, Services
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 2 << 20
 INBOX_BYTES = 8 << 20
 MIN_RECORDS_PER_CHECKPOINT = 250_000
 RECORDS_PER_LIVE_TASK = 3

@@ -22,12 +22,11 @@ from storage.ownership import Claim
 from storage.rows import Batch, rows_of
 from storage.views.outcomes import RISKIEST_COUNT
 from storage.writer import Writer
-from streams import aggregates, machines
-from streams.detectors import Sight
-from streams.step import riskiest, step
+from streams import aggregates
+from streams.cluster import ClusterState
+from streams.step import riskiest
 from streams.worker import metrics, outgoing
 from streams.worker.catalog import Catalog
-from streams.worker.checkpoint import ClusterState
 
 log = logging.getLogger(__name__)
 
@@ -118,21 +117,12 @@ class Processor:
         if cluster.id not in self.clusters:
             self.clusters[cluster.id] = ClusterState()
         held = self.clusters[cluster.id]
-        admitted = zip(*[_admit(frame, held) for frame in run], strict=True)
+        admitted = zip(*map(held.admit, run), strict=True)
         records, by_machine = (concat([*parts]).combine_chunks() for parts in admitted)
         self.work_since_checkpoint += records.num_rows
-        gap_us = max(header.silence.total_us - held.silent_us, 0)
-        held.silent_us += gap_us
-        silence = header.silence if self._claim.partition == 0 else None
-        sight = Sight(
-            records, by_machine, held.clock_us, header.policy, held.state.recall, gap_us, cluster.name, silence
-        )
+        speaks_for = cluster.name if self._claim.partition == 0 else ""
         with _stepping:
-            held.state.alerts.postpone(gap_us)
-            results = step(held.state, records, held.clock_us, model, header.policy)
-            results.alerts[:] = held.labels.attach(results.alerts + held.detectors.observe(sight), records, held.state)
-            held.machines.postpone(gap_us)
-            results = machines.step(held.machines, by_machine, held.clock_us, model, header.policy).added_to(results)
+            results = held.advance(records, by_machine, model, header.policy, header.silence, speaks_for)
             if len(results.machine_windows) and cluster.id not in _cpi_settled:
                 _settle_cpi(cluster, held.machines.reports_cpi())
             facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
@@ -179,11 +169,3 @@ def _decode(message: Message) -> Frame | BrokenFrame:
         return frames.decode(message.value)
     except BrokenFrame as error:
         return error
-
-
-def _admit(frame: Frame, held: ClusterState) -> list[pa.Table]:
-    """Returns the records that are new, by family and by machine: a producer that was restarted sends some again."""
-    fresh = [sent[sent["seq"].to_numpy().searchsorted(held.through) :] for sent in (frame.records, frame.by_machine)]
-    held.through = max(held.through, frame.header.through)
-    held.clock_us = max(held.clock_us, frame.header.clock_us)
-    return fresh

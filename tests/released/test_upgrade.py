@@ -52,7 +52,8 @@ def test_an_upgrade_in_mid_stream_changes_no_result(release, database_url):
             return pd.DataFrame(sorted(found.fetchall(), key=str), columns=names)
 
     for view in ("attempts", "jobs", "predictions", "alerts", "events", "usage", "event_usage", "event_counts"):
-        assert len(expected := rows(view, "fresh")), view
+        expected = rows(view, "fresh")
+        assert len(expected), view
         pd.testing.assert_frame_equal(rows(view, CLUSTER), expected, rtol=1e-4, obj=view)
     assert set(rows("alerts", CLUSTER)["kind"]) >= {"crash_loop", "memory_exhaustion"}
     with database.connect() as connection:

@@ -66,7 +66,7 @@ def test_usage_alone_is_a_running_task_with_a_risk_and_a_forecast():
     assert (row["run"], row["memory_ratio"], row["memory_class"], row["next_cpi"]) == (None,) * 4
     assert 0 < row["risk"] < 0.3
     assert row["next_memory_avg"] == pytest.approx(0.5, rel=0.1)
-    assert len(riskiest(story.replay.state, 5)) == 1
+    assert len(riskiest(story.replay.held.state, 5)) == 1
 
 
 def test_a_window_that_gives_away_the_end_repeats_the_last_risk():

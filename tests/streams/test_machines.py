@@ -138,15 +138,16 @@ def test_state_is_freed_when_tasks_end_or_go_silent():
     left = []
     for hours in (2, 24, 30 * 24):
         story.wait(hours=hours).play()
-        left.append(len(story.replay.machines.tenants))
-    assert left == [2, 1, 0] and (len(story.replay.machines.machines), story.replay.machines.heap.size) == (0, 0)
+        left.append(len(story.replay.held.machines.tenants))
+    state = story.replay.held.machines
+    assert left == [2, 1, 0] and (len(state.machines), state.heap.size) == (0, 0)
 
 
 def test_a_source_is_known_to_lack_cpi_only_after_an_hour():
     told = [crowd(length=length, cpi=cpi) for length, cpi in ((3, None), (13, None), (3, 1.0))]
     for story in told:
         story.play()
-    assert [story.replay.machines.reports_cpi() for story in told] == [None, False, True]
+    assert [story.replay.held.machines.reports_cpi() for story in told] == [None, False, True]
 
 
 def test_the_views_unnest_what_was_stored(database_url):

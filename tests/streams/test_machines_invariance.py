@@ -16,6 +16,7 @@ from records.placement import by_machine
 from records.policy import Policy
 from records.schema import DAY_US, SECOND_US, moves_clock
 from replay.routing import Router
+from streams.cluster import ClusterState
 from streams.machines import Machines, step
 from streams.worker import checkpoint
 from tests.story import EPOCH_US, Story
@@ -61,7 +62,7 @@ def play(records, model, frame_rows=10**6, partitions=1, restore=False, end_us=E
         clock_us = max([clock_us, *frame["time_us"].filter(moves_clock(frame)).to_pylist()])
         found += [step(state, share, clock_us, model, POLICY) for state, share in zip(states, shares, strict=True)]
         if restore:
-            held = {number: checkpoint.ClusterState(machines=state) for number, state in enumerate(states)}
+            held = {number: ClusterState(machines=state) for number, state in enumerate(states)}
             states = [each.machines for each in checkpoint.load(checkpoint.dump(held)).values()]
     found += [step(state, records[:0], end_us, model, POLICY) for state in states]
     tables = {name: pa.concat_tables(getattr(each, name) for each in found) for name in ("windows", "examples")}

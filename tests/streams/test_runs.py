@@ -38,7 +38,7 @@ def test_a_late_end_goes_to_its_own_run_and_leaves_the_newer_one_open():
 def test_a_late_end_closes_a_run_that_is_still_open():
     story = Story().start("0").wait(60).start("1").fail("0", time_us=EPOCH_US + SECOND_US, late=True)
     assert values(story.play(Model.starter()), "run") == [0, 1, 0]
-    assert riskiest(story.replay.state, 5)["task"].to_pylist() == ["1"]
+    assert riskiest(story.replay.held.state, 5)["task"].to_pylist() == ["1"]
 
 
 def test_a_late_start_is_scored_and_leaves_the_newer_run_open():
@@ -52,7 +52,7 @@ def test_an_end_after_the_trace_closes_its_run_and_moves_nothing_else():
     results = story.play()
     assert values(results, "run")[-1] == 4
     assert results.alerts == []
-    assert story.replay.state.now_us == story.now_us
+    assert story.replay.held.state.now_us == story.now_us
 
 
 def test_without_a_model_nothing_is_predicted():
@@ -72,7 +72,7 @@ def test_failing_siblings_raise_the_risk_of_those_still_running():
     assert [(time - EPOCH_US) // (2 * SECOND_US) for time in last["time_us"].to_pylist()] == [1, 2, 4, 8, 16, 32]
     assert set(last["run"].to_pylist()) == {39}
     assert last["risk"][-1].as_py() > 3 * values(results, "risk")[39]
-    assert set(riskiest(story.replay.state, 100)["task"].to_pylist()) == set(map(str, range(32, 40)))
+    assert set(riskiest(story.replay.held.state, 100)["task"].to_pylist()) == set(map(str, range(32, 40)))
 
 
 def test_rescoring_is_linear_in_the_size_of_a_job():
@@ -97,5 +97,5 @@ def test_an_alloc_set_is_not_part_of_its_owners_history(alloc_set):
 def test_ids_are_kept_as_they_came():
     story = Story().start("näme 名", job="a/b").start("b/c", job="a").wait(hours=3)
     story.play(Model.starter())
-    kept = {(row["job"], row["task"]) for row in riskiest(story.replay.state, 5).to_pylist()}
+    kept = {(row["job"], row["task"]) for row in riskiest(story.replay.held.state, 5).to_pylist()}
     assert kept == {("a/b", "näme 名"), ("a", "b/c")}

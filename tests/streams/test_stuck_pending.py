@@ -11,10 +11,10 @@ from records.frames import NO_RECORDS
 from records.policy import Policy, Rule
 from records.schema import MINUTE_US, SECOND_US
 from replay.routing import Router
+from streams.cluster import ClusterState
 from streams.detectors import Sight
 from streams.step import step
 from streams.worker import checkpoint
-from streams.worker.checkpoint import ClusterState
 from tests.story import Story
 
 
