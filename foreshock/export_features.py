@@ -14,6 +14,7 @@ from models.file import Model
 from models.forecast import Forecast, Forecaster
 from models.risk import RiskModel
 from records.codes import ENDS, FAILURES, EventType, Kind
+from records.policy import Policy, Rule
 from records.schema import AFTER_TRACE_US
 from storage.rows import TIMESTAMP
 
@@ -28,26 +29,28 @@ SCHEMA = pa.schema(
 )
 
 _END = np.dtype([("time_us", np.int64), ("type", np.int8)])
-_ROW_RISK = 2.0**-40
-"""Far below any alert's threshold, and a power of two, so that its multiples are exact."""
+_MUTED = Policy(rules=(Rule(mute=("failure_risk",)),))
 
 
 @dataclass(frozen=True, eq=False)
 class _Witness(RiskModel):
-    """Takes the risk model's place and keeps what it is shown. The risk that it gives a row is the row's number."""
+    """Takes the risk model's place and keeps what it is shown.
+
+    The risk that it gives a row is the row's number. These count from 1, so that no floor on risks changes one.
+    """
 
     shown: list[np.ndarray] = field(default_factory=list)
 
     def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        numbers = np.arange(len(rows)) + sum(map(len, self.shown))
+        numbers = np.arange(1, len(rows) + 1) + sum(map(len, self.shown))
         self.shown.append(features.matrix(rows).copy())
-        return (numbers * _ROW_RISK).astype(np.float32), np.zeros(len(rows), np.int8)
+        return numbers.astype(np.float32), np.zeros(len(rows), np.int8)
 
     def take(self, risk: np.ndarray) -> np.ndarray:
         """Returns the rows that were given these risks, and forgets all."""
         shown = np.concatenate(self.shown or [features.matrix(np.empty(0, features.RUN))])
         self.shown.clear()
-        return shown[np.rint(risk / _ROW_RISK).astype(np.int64)]
+        return shown[risk.astype(np.int64) - 1]
 
 
 class _NoForecast(Forecaster):
@@ -63,7 +66,7 @@ def labelled_starts(cluster: str, records: Iterable[pa.Table], scratch: Path) ->
     witness, count = _Witness(), 0
     options = pa.ipc.IpcWriteOptions(compression="lz4")
     with pa.ipc.new_stream(str(starts_path), _SPOOLED, options=options) as starts, ends_path.open("wb") as ends_file:
-        for results in Replay(Model(runs=witness, forecaster=_NoForecast.untrained())).run(records):
+        for results in Replay(Model(runs=witness, forecaster=_NoForecast.untrained()), _MUTED).run(records):
             events = results.records.filter(pc.field("kind") == int(Kind.TASK))
             starts.write_table(_starts(events, witness))
             count += results.records.num_rows

@@ -114,6 +114,15 @@ def test_features_are_those_that_the_model_saw_with_what_came_later(database, mo
         np.testing.assert_array_equal(row[FEATURES].to_numpy()[0], shown[FEATURES])
 
 
+def test_a_start_after_its_owners_failed_jobs_has_its_own_features(database):
+    story = Story()
+    for job in "abc":
+        story.job(EventType.SCHEDULE, job).start().wait(10).fail().job(EventType.FAIL).wait(1)
+    store(database, story)
+    found = export("features", "out.parquet")
+    assert (found["job"].tolist(), found["owner.ended"].round().tolist()) == (["a", "b", "c"], [0, 1, 2])
+
+
 def test_a_cluster_without_starts_has_no_features(database):
     store(database, Story().job(EventType.SUBMIT))
     assert export("features", "out.csv").shape == (0, len(FEATURES) + 9)
