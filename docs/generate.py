@@ -12,9 +12,10 @@ from foreshock.delivery import metrics as delivery_metrics
 from foreshock.settings import Settings
 from records.asyncapi import documents
 from records.broker import Topics
+from replay.collectors import metrics as collector_metrics
 from replay.intake import metrics as intake_metrics
 from storage.views import VIEWS
-from streams.worker import metrics
+from streams.worker import metrics as worker_metrics
 
 FOLDER = Path(__file__).parent
 MARK = "<!-- Below this line, `python -m docs.generate` writes the page. -->"
@@ -46,14 +47,16 @@ def settings() -> str:
     return table(("Setting", "Default", "Meaning"), rows(Settings))
 
 
-def metrics_of(module: ModuleType) -> str:
-    declared = (value.describe()[0] for value in vars(module).values() if isinstance(value, MetricWrapperBase))
+def metrics(*modules: ModuleType) -> str:
+    values = (value for module in modules for value in vars(module).values())
+    declared = (value.describe()[0] for value in values if isinstance(value, MetricWrapperBase))
     rows = ((f"`{m.name}{'_total' * (m.type == 'counter')}`", m.type, m.documentation) for m in declared)
     return table(("Metric", "Type", "Meaning"), rows)
 
 
-def worker_metrics() -> str:
-    return metrics_of(metrics)
+def operations() -> str:
+    every = metrics(worker_metrics, intake_metrics, collector_metrics, delivery_metrics)
+    return f"{settings()}\n## Metrics\n\n{every}"
 
 
 def producers() -> str:
@@ -62,7 +65,7 @@ def producers() -> str:
             return " or ".join(values(option) for option in schema["anyOf"] if option.get("type") != "null")
         return ", ".join(f"`{name}`" for name in schema.get("enum", ())) or schema.get("format") or schema["type"]
 
-    sections = ["## Metrics\n\n" + metrics_of(intake_metrics), "## Fields\n\nRequired fields are bold.\n"]
+    sections = ["## Fields\n\nRequired fields are bold.\n"]
     for record in documents(Topics())["record"]["$defs"].values():
         fields = dict(record["properties"])
         [kind] = fields.pop("kind")["enum"]
@@ -74,9 +77,7 @@ def producers() -> str:
 
 
 def pages() -> dict[Path, str]:
-    made = {FOLDER / "sql.md": views, FOLDER / "settings.md": settings, FOLDER / "deployment.md": worker_metrics}
-    made[FOLDER / "producers.md"] = producers
-    made[FOLDER / "delivery.md"] = lambda: metrics_of(delivery_metrics)
+    made = {FOLDER / "sql.md": views, FOLDER / "operations.md": operations, FOLDER / "producers.md": producers}
     written = {path: f"{path.read_text().partition(MARK)[0]}{MARK}\n\n{make()}" for path, make in made.items()}
     schemas = documents(Topics()).items()
     return written | {FOLDER / "schemas" / f"{name}.json": json.dumps(s, indent=2) + "\n" for name, s in schemas}

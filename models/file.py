@@ -126,7 +126,13 @@ class Model:
     @staticmethod
     @cache
     def starter() -> "Model":
-        """Returns the model that ships with Foreshock."""
+        """Returns the model that ships with Foreshock. It has no norms, and was made like this:
+
+        foreshock train google-2011/day-1 google-2011/jobs google-2019/usage --until 50712 --until 627003 \\
+            --until 1500000 --fresh --only runs --only jobs --only forecaster --out models/starter.npz
+        for seed in 10{1..8}; do foreshock simulate sim$seed --seed $seed; done
+        foreshock train sim10{1..8} --only performance --only interference --out models/starter.npz
+        """
         return Model.load(STARTER)
 
 

@@ -1,4 +1,4 @@
-"""Measures the predictions on a trace, beside plain rules. docs/evaluation.md defines every measure."""
+"""Measures the predictions on a trace, beside plain rules. Each section's module defines its measures."""
 
 from dataclasses import dataclass
 from pathlib import Path

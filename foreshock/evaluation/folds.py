@@ -1,4 +1,7 @@
-"""Folds of time: each is scored by models that learned only from what came before it."""
+"""Folds of time: each is scored by models that learned only from what came before it.
+
+The last four fifths of the readings that refits learn from, or those after `--after`, make four folds.
+"""
 
 from itertools import pairwise
 

@@ -1,4 +1,9 @@
-"""The LSTM's forecasts and its bound on peak memory, against the windows that followed."""
+"""The LSTM's forecasts and its bound on peak memory, against the windows that followed.
+
+A window is scored if its task has had 10, and the next follows with no gap. `error_ratio` is the mean absolute error
+over that of repeating the last value. `coverage` is over windows that 6 more follow with no gap, and `bound_over_peak`,
+the sum of the bounds over that of the true peaks, shows what it costs.
+"""
 
 import pandas as pd
 

@@ -1,4 +1,12 @@
-"""Flags of killer tasks, against the tasks that did go on failing."""
+"""Flags of killer tasks, against the tasks that did go on failing.
+
+A killer has at least `killer_failures` fail events in the scored period. Accuracy is over all tasks with a start or an
+end; killers are rare, so compare it with flagging nothing. Lead is the mean time from a killer's flag to its last
+failure. Saved is the share of the killers' failed CPU time in runs that began at or after the flag.
+
+"Analysis of Frequently Failing Tasks and Rescheduling Strategy in the Cloud System" reports on the whole 2011 month.
+These definitions are our own, and a shorter trace cuts lead and saving, so its figures are not like for like.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,9 @@
-"""`memory_exhaustion` alerts against the simulator's ground truth. A spell is the time that a job's alert is open."""
+"""`memory_exhaustion` alerts against the simulator's ground truth. A spell is the time that a job's alert is open.
+
+`announced` is the share of leak failures whose job had an alert open 15 minutes before. `true` is the share of alerts
+that opened while a task of their job was leaking, and `borne_out` of those during which one failed of a leak. One rule
+is peak memory at 90% of the limit; the other, from the KNN paper, is average memory above assigned memory.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,7 @@
-"""Victims, `interference` alerts and their suspects against the simulator's ground truth."""
+"""Victims, `interference` alerts and their suspects against the simulator's ground truth.
+
+An alert is right if it opened in a victim's window. A machine's episode is found if an alert was open during it.
+"""
 
 from pathlib import Path
 

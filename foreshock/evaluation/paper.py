@@ -1,4 +1,10 @@
-"""The recipe of the KNN and LSTM paper (Golani, Datta and Singh), beside the same classes predicted honestly."""
+"""The recipe of the KNN and LSTM paper (Golani, Datta and Singh), beside the same classes predicted honestly.
+
+At most 20,000 task events, joined with their windows, are classed as fail, finish or other. The rarer classes are
+up-sampled, and the rows split 70/30 at random. A KNN classifies them from their true inputs, and from the LSTM's
+forecast of those. The paper names no k, scaling or treatment of missing values: we take 5, standardise, and fill in
+medians. Its published averages are of unbalanced classes, so one table weights the test rows back to their natural mix.
+"""
 
 import numpy as np
 import pandas as pd

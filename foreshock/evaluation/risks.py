@@ -1,4 +1,12 @@
-"""The risk that was given at the starts of tasks and jobs, against how they ended."""
+"""The risk that was given at the starts of tasks and jobs, against how they ended.
+
+A run is positive if it ends in fail or lost. Runs with no end, starts before the trace and alloc sets are left out. A
+start that was given no risk counts as risk 0, and lowers `coverage`. A flag is a score of 0.5 or more. `first_failures`
+are of tasks that had never failed, or programs of which no job had; the `repeats` are far easier.
+
+The rules are the task's own failures, the job's failed runs over its starts plus one, and the share of the program's
+jobs that ended in fail, of which each counts 0.7 times the next.
+"""
 
 import pandas as pd
 

@@ -1,4 +1,9 @@
-"""Simulates a cluster zone by zone and writes it to a folder."""
+"""Simulates a cluster zone by zone and writes it to a folder.
+
+Zones are independent, each with its own machines and owners and about a million windows at the most, so memory does not
+grow with size. A job has at most a sixteenth of its zone's tasks. A machine goes away, and goes bad, once at the most.
+One lasting service shows each behaviour early, so that 200 tasks for 3 hours nearly always hold them all.
+"""
 
 import math
 from collections import Counter

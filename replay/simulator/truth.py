@@ -1,4 +1,24 @@
-"""The ground truth of a zone, with the trace's own ids and times. docs/simulator.md describes the columns."""
+"""The ground truth of a zone, with the trace's own ids and times.
+
+`truth/` holds these Parquet files, with version 1 in their metadata. Times are microseconds: 0 is before the trace, and
+null is what has not happened. A task is `collection_id, instance_index`.
+
+jobs             Each job or alloc set: collection_id, behaviour, service, tasks, end_time, outcome.
+runs             Each run: the task, machine_id, the task's own behaviour, start_time, end_time, outcome and cause. A
+                 `fail` has the cause leak, crash_loop, flaky, sudden or bad_machine, an `evict` preempted or
+                 machine_removed, a `kill` job_ended, a `finish` finished, and a `lost` lost.
+leaks            Each run in which a leak began: the columns of `runs`, shape (linear, accelerating, stepwise or
+                 sawtooth), onset_time, limit_time (when it would reach the limit) and failure_time (if it did).
+crash_loops      Each looping task: the task, whole_job, first_failure_time, last_failure_time, failures, and ending
+                 (recovered, killed or ongoing). A short loop can have fewer than 10 failures.
+bad_machines     Each bad spell: machine_id, start_time, end_time.
+interference     Each harmful burst: the culprit task, machine_id, start_time, end_time.
+busy_neighbours  Each harmless burst, likewise.
+victims          Each slowed window: the task, machine_id, start_time, end_time, cpi_norm, slowdown (the factor on CPI,
+                 near 1 where a burst fills only seconds), and the worst culprit_collection_id, culprit_instance_index.
+
+The default trace has few leaking jobs, so score on several seeds.
+"""
 
 from enum import IntEnum
 

@@ -1,4 +1,9 @@
-"""The view that recommends each job's requests. docs/right-sizing.md explains the rule and how it was tested."""
+"""The view that recommends each job's requests. docs/models.md gives the rule and how it was tested.
+
+The square root keeps rare bursts from setting the CPU request. Memory that swings gets more room than memory that is
+flat, and a job with little history gets more of both. The CPU risk takes each hour's root of cpu_avg to be normal, and
+the memory risk fits a Gumbel distribution to the hourly peaks.
+"""
 
 from storage.aggregate_tables import JOB_HOURS
 from storage.views.definition import Column

@@ -1,6 +1,6 @@
 """Every view of the aggregates, worked out with pandas from a trace's raw files.
 
-It follows docs/analysis.md and imports nothing of the product. It sees the whole history at once, and forgets nothing.
+It follows docs/sql.md and imports nothing of the product. It sees the whole history at once, and forgets nothing.
 """
 
 import numpy as np
