@@ -17,6 +17,7 @@ def worker(
     from foreshock import settings
     from foreshock.deployment import deploy
     from foreshock.terminal import start_logging
+    from foreshock.warming import warm_up
     from records.errors import ForeshockError
     from storage.database import WORKER
     from streams.worker.serve import CURED_BY_RESTART, serve
@@ -24,6 +25,7 @@ def worker(
     start_logging(timestamps=True)
     configured = settings.load(probe_address=probe_address)
     with deploy(configured, WORKER, patient=True) as deployment:
+        warm_up()
         error = serve(deployment.broker, deployment.database, configured.probe_address, configured.retention_days)
         if isinstance(error, CURED_BY_RESTART):
             log.warning("Starting afresh from the last checkpoint: %s", error)
