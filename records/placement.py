@@ -18,6 +18,8 @@ NARROW = (
     *("disk_io_avg", "load_1"),
 )
 _TENANCY = pa.array([EventType.SCHEDULE, *ENDS], pa.int8())
+_NOWHERE = pa.array([None, "-1"], pa.string())
+"""Google's traces give all dedicated machines the id -1, so the tasks on it are no neighbours."""
 
 
 def is_online(tier: np.ndarray, scheduling_class: np.ndarray) -> np.ndarray:
@@ -33,7 +35,7 @@ def on_machines(records: pa.Table, earlier_us: int = 0) -> pa.Table:
     """
     kind = records["kind"].to_numpy()
     moves = pc.is_in(column(records, "type"), _TENANCY).to_numpy(zero_copy_only=False)
-    placed = column(records, "machine").is_valid().to_numpy(zero_copy_only=False)
+    placed = ~pc.is_in(column(records, "machine"), _NOWHERE).to_numpy(zero_copy_only=False)
     wanted = placed & (kind != Kind.ATTRIBUTE) & ((kind != Kind.TASK) | moves)
     narrow = records.select([name for name in NARROW if name in records.column_names])
     time_us, clock_us = records["time_us"].to_numpy(), running_clock(records, earlier_us)

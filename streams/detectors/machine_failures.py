@@ -62,8 +62,8 @@ class MachineFailures:
         now_us = max(sight.clock_us, self.failures["time_us"].max(initial=0))
         if now_us < next_tick(self.judged_us):
             return []
-        for tick_us in np.unique(next_tick(self._crowded_us())).tolist():
-            if self.judged_us < tick_us <= now_us and not sight.policy.mutes(KIND):
+        for minute_us in np.unique(self._crowded_us() // TICK_US * TICK_US).tolist():
+            if self.judged_us < (tick_us := next_tick(minute_us)) <= now_us and not sight.policy.mutes(KIND):
                 self._resolve_due(tick_us - 1)
                 self._judge(tick_us)
         self._resolve_due(now_us)
@@ -86,7 +86,9 @@ class MachineFailures:
         kind, types, time_us = (numbers(records, name, -1) for name in ("kind", "type", "time_us"))
         if len(at := np.flatnonzero(kind == Kind.MACHINE)):
             rows = np.zeros(len(at), _CHANGE)
-            rows["time_us"], rows["present"] = time_us[at], types[at] != EventType.REMOVE
+            # A late event counts from its arrival, or it would reach back to the minutes that share its frame.
+            rows["time_us"] = np.maximum(time_us[at], numbers(records, "arrived_us")[at])
+            rows["present"] = types[at] != EventType.REMOVE
             rows["host"] = hashes(column(records, "machine").take(at))
             self.changes = np.concatenate([self.changes, rows])
         if not (failed := ((types == FAILURES[0]) | (types == FAILURES[1])) & (time_us < AFTER_TRACE_US)).any():
@@ -111,7 +113,7 @@ class MachineFailures:
         first, end = self.failures["time_us"].searchsorted([now_us - SPAN_US, now_us])
         recent = _latest(self.failures[first:end])
         self._update_fleet(now_us)
-        machines = max(len(self.fleet), 1 + np.count_nonzero(np.diff(np.sort(recent["host"]))))
+        machines = max(len(self.fleet), 1 + int(np.count_nonzero(np.diff(np.sort(recent["host"])))))
         _, family, spread = np.unique(recent["family"], return_inverse=True, return_counts=True)
         recent = recent[spread[family] <= max(WIDESPREAD_SHARE * machines, FEWEST_OWNERS)]
         hosts, owners = np.unique(recent["host"], return_counts=True)

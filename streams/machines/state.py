@@ -1,6 +1,7 @@
 """What one partition remembers of one cluster's machines."""
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +38,12 @@ class Machines:
         tenants = self.tenants.used
         return True if (tenants["last_cpi"] > 0).any() else False if (tenants["windows"] >= 12).any() else None
 
-    def catch_up(self, window: int) -> tuple[np.ndarray, np.ndarray]:
-        """Reads the waiting records and opens `window`. Returns the TENANT and STAY rows of the windows that closed."""
+    def catch_up(self, window: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Reads the waiting records and opens `window`, once it has been run to its end.
+
+        Yields the TENANT and STAY rows of the windows that close, some at a time: a few records can close many
+        windows, each of which lists all tasks of its machine.
+        """
         if self.waiting:
             inputs = read_inputs(concat(self.waiting), self.tenants, self.machines, self.heap)
         else:
@@ -46,16 +51,15 @@ class Machines:
         self.waiting = []
         inputs["window"][-1] = window
         np.minimum(inputs["window"], window, out=inputs["window"])
-        progress, parts = self.progress[0], []
+        progress = self.progress[0]
         while progress["read"] < len(inputs):
             room = len(self.tenants.used) + 2 * len(inputs)
             seen, stays = np.empty(room, layout.TENANT), np.empty(room, layout.STAY)
             follow(inputs, progress, self.tenants.used, self.machines.used, seen, stays)
-            parts.append((seen[: progress["closed"]], stays[: progress["closed"]]))
+            if closed := progress["closed"]:
+                yield seen[:closed], stays[:closed]
             progress["closed"] = 0
         progress["read"] = 0
-        seen, stays = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return seen, stays
 
     def postpone(self, gap_us: int) -> None:
         """Puts off every resolution by a silence of the source."""
@@ -70,7 +74,8 @@ class Machines:
         """Frees what has expired and, once they are about half of the heap, the texts that nothing refers to."""
         tenants, machines = self.tenants.used, self.machines.used
         self.tenants.release((tenants["expires"] <= self.window) & (tenants["key"] != 0))
-        self.machines.release((machines["expires"] <= self.window) & ~machines["described"] & (machines["key"] != 0))
+        needed = machines["described"] | (machines["watch"]["told"] > 0)
+        self.machines.release((machines["expires"] <= self.window) & ~needed & (machines["key"] != 0))
         rows = len(self.tenants) + len(self.machines)
         if self.heap.size <= 2 * self._bytes_per_row * rows:
             return
@@ -85,7 +90,7 @@ class Machines:
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the whole state as one-dimensional arrays: views that hold until the next step."""
         if self.waiting:
-            self.catch_up(self.window)
+            list(self.catch_up(self.window))  # which closes no window
         return {
             "header": np.array([layout.FORMAT_VERSION, self.window, self.progress["measured"][0]], np.int64),
             **{name: getattr(self, name).used.view(np.uint8) for name in _ROWS},

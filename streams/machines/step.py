@@ -49,19 +49,21 @@ def step(state: Machines, by_machine: pa.Table, clock_us: int, model: Model | No
     crowded = len(state.waiting) >= MOST_WAITING_FRAMES or sum(map(len, state.waiting)) >= MOST_WAITING_RECORDS
     if window == before and not crowded:
         return Findings()
-    seen, stays = state.catch_up(window)
-    findings = Findings()
-    if len(seen):
+    windows, examples = [], []
+    for seen, stays in state.catch_up(window):
         closed = Closed(state, seen, stays)
         judgement = judge(closed, model.norms if model else Norms())
         record = raise_alerts(state, closed, judgement, policy)
         predictions = predict(closed, judgement, record, model)
-        findings = Findings(_windows(closed, judgement, predictions), predictions.examples)
+        windows.append(_windows(closed, judgement, predictions))
+        examples.append(predictions.examples)
     if window > before and state.ledger.open:
         resolve_quiet(state, policy)
     if window // SWEEP_WINDOWS > before // SWEEP_WINDOWS or (window > before and state.is_littered()):
         state.sweep()
-    return replace(findings, alerts=state.ledger.take_changes())
+    if not windows:
+        return Findings(alerts=state.ledger.take_changes())
+    return Findings(pa.concat_tables(windows), pa.concat_tables(examples), state.ledger.take_changes())
 
 
 def _windows(closed: Closed, judgement: Judgement, predictions: Predictions) -> pa.Table:

@@ -52,6 +52,23 @@ def test_a_silent_source_is_no_recovery():
     assert len(detector.observe(Sight(nothing, nothing, now_us + 6 * HOUR_US, Policy()))) == 1
 
 
+def test_machines_that_are_reported_late_do_not_change_what_was_judged_before():
+    story = Story()
+    for owner in "abc":
+        fail(story, owner, "m7")
+    story.wait(minutes=5).start()
+    story.rows += [row | {"late": True} for row in cluster().rows]
+    assert alerts(story) == []
+    assert len(alerts(fail(story, "d", "m7").wait(minutes=2))) == 1
+
+
+def test_googles_dedicated_machines_are_not_one_bad_machine():
+    story = cluster()
+    for owner in "abcde":
+        fail(story, owner, "-1")
+    assert alerts(story.wait(minutes=2)) == []
+
+
 def test_one_owner_failing_often_is_no_sign_of_a_bad_machine():
     story = cluster()
     for job in range(20):

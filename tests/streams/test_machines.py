@@ -9,7 +9,7 @@ import pytest
 from models.file import Model
 from records.codes import EventType, Kind, Tier
 from records.policy import Policy, Rule
-from records.schema import MINUTE_US
+from records.schema import DAY_US, MINUTE_US
 from storage.database import Database
 from tests.stored import store
 from tests.story import EPOCH_US, Story
@@ -73,6 +73,31 @@ def test_an_alloc_set_does_not_count_and_events_alone_make_no_window():
     story.about("guest", machine="m1").use(cpu=3.0).about("host", job="alloc").used(cpu=3.0)
     (window,) = windows(story)
     assert (window["machine"], window["tenant_task"], window["offline_cpu"]) == ("m1", ["guest"], 3)
+
+
+def test_tasks_on_googles_dedicated_machines_are_no_neighbours():
+    story = Story().start("0", machine="-1").use().start("1").used().start("2", machine="m1").used()
+    assert [window["machine"] for window in windows(story)] == ["m1"]
+
+
+def test_a_frame_that_closes_many_windows_of_a_full_machine_is_worked_off_in_parts():
+    story = Story()
+    for task in range(100):
+        story.start(task)
+    for _ in range(30):
+        story.use(cpi=1.0)
+    found = story.wait(1).play(Model.starter()).machine_windows
+    assert found["tasks"].to_pylist() == [100] * 30
+    assert max(map(len, found.to_batches())) <= 3
+
+
+def test_an_alert_still_resolves_after_a_silence_in_which_its_machine_would_be_forgotten():
+    story = crowd(length=15)
+    del story.rows[0]
+    assert [alert.change for alert in alerts(story)] == ["opened"]
+    story.replay.held.machines.postpone(40 * DAY_US)
+    changes = [story.replay.tick(story.now_us + days * DAY_US).alerts for days in (40, 41)]
+    assert [[alert.change for alert in each] for each in changes] == [[], ["resolved"]]
 
 
 def test_usage_that_closes_after_the_end_still_belongs_to_the_run():
