@@ -37,6 +37,11 @@ def recognise(path: Path, sheet: Sheet, formats: Sequence[Format]) -> list[Readi
             f"has {len(sheet.names)} column(s){f' ({names})' if names else ''} and is not {' or '.join(expected)}"
         )
     best = [reading for count, reading in fits if count == most_names]
+    # One that knows fewer of the names, but has a place for every column, may be the same table of another year.
+    complete = [reading for count, reading in fits if count > 1 and not ignored_columns(reading)]
+    if complete and all(map(ignored_columns, best)):
+        usable = _most_usable(complete + best)
+        return [reading for reading in usable if not ignored_columns(reading)] or usable
     return _most_usable(best) if len(best) > 1 else best
 
 

@@ -141,7 +141,9 @@ def open_csv(path: Path, head: str) -> CsvSheet:
     # A line with half the fields of the rows below it is a title, or a bad row.
     if len(header) * 2 <= width:
         header_line, header = 0, [""] * width
+    ends_in_separator = not any(row[-1].strip() for row in rows[header_line:] if len(row) == width)
+    if ends_in_separator and len(header) == width - 1:  # The header was added by hand, without that separator.
+        header = [*header, ""]
     names: dict[Key, str] = {index: name.strip() for index, name in enumerate(header)}
-    ends_in_separator = not any(row[-1].strip() for row in rows if len(row) == len(names))
     sequences = [list(names), list(names)[:-1]] if ends_in_separator else [list(names)]
     return CsvSheet(path, separator, names, header_line, sequences)

@@ -1,6 +1,9 @@
 """Alibaba's cluster trace of 2018 (cluster-trace-v2018)."""
 
+from dataclasses import replace
 from datetime import datetime
+
+import pyarrow.compute as pc
 
 from records.codes import EventType, Kind
 from replay.formats import alibaba, alibaba_batch, alibaba_online
@@ -14,6 +17,8 @@ _MACHINE = Column("machine_id", "machine", NAME, required=True)
 _CONTAINER = Column("container_id", "container", NAME)
 _TIME = Column("time_stamp", "at_us", TIME, ("time",), required=True)
 _STATUS = Column("status", "status", WORD)
+_DOMAIN = replace(NAME, tidy=lambda names: pc.replace_substring_regex(names, r"^(\d+)[.,]0$", r"\1"))
+"""In a column with gaps, pandas writes 17 as 17.0."""
 _BANDWIDTH = Column("mem_gps", "memory_bandwidth", PERCENT)
 _TRAFFIC = (
     Column("mpki", "mai", alibaba.PER_THOUSAND, ("mkpi",)),
@@ -30,8 +35,8 @@ _RUN = (
 
 _MACHINE_META = (
     *(_MACHINE, _TIME),
-    Column("failure_domain_1", "domain_1", NAME, ("disaster level 1",)),
-    Column("failure_domain_2", "domain_2", NAME, ("disaster level 2",)),
+    Column("failure_domain_1", "domain_1", _DOMAIN, ("disaster level 1",)),
+    Column("failure_domain_2", "domain_2", _DOMAIN, ("disaster level 2",)),
     Column("cpu_num", "cpu_capacity", PLAIN),
     Column("mem_size", "memory_capacity", PERCENT),
     _STATUS,

@@ -62,7 +62,7 @@ def as_floats(cells: pa.Array) -> pa.Array:
 
 
 def as_integers(cells: pa.Array) -> pa.Array:
-    """Also reads 7.0 (pandas), 6e+08 (R) and 1,500, but not 3.76E+11, where a spreadsheet has lost digits."""
+    """Also reads 7.0 and 7,0 (pandas), 6e+08 (R) and 1,500, but not 3.76E+11, where a spreadsheet has lost digits."""
     if pa.types.is_floating(cells.type):
         cells = cells.cast(pa.float64())
         exact = pc.and_(pc.equal(pc.floor(cells), cells), pc.less_equal(pc.abs(cells), float(_EXACT_FLOAT)))
@@ -74,7 +74,7 @@ def as_integers(cells: pa.Array) -> pa.Array:
     text = as_text(cells)
     if (grouped := pc.match_substring_regex(text, _GROUPED)).true_count:
         text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
-    digits = pc.struct_field(pc.extract_regex(text, r"^\+?(?P<digits>-?\d{1,19})(?:\.0*)?$"), 0)
+    digits = pc.struct_field(pc.extract_regex(text, r"^\+?(?P<digits>-?\d{1,19})(?:\.0*|,0)?$"), 0)
     wide = digits.cast(pa.decimal128(19))
     fits = pc.less_equal(pc.abs(wide), pa.scalar(2**63 - 1, pa.decimal128(19)))
     rounds = only(text, pc.match_substring_regex(text, _ROUND)).cast(pa.float64())

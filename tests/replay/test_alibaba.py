@@ -242,6 +242,22 @@ def test_each_table_is_recognised_under_any_name(tmp_path, name, tables):
         assert (trace.format, trace.files[0].table) == (name, table)
 
 
+@pytest.mark.parametrize(
+    ("tables", "table", "header"),
+    [
+        (TRACE_2017, "container_event", "ts,event,instance_id,machine_id,plan_cpu,plan_mem,plan_disk,cpuset"),
+        (TRACE_2017, "batch_instance", "start,end,job,task,machine,status,try,tries,cpu_max,cpu_avg,mem_max,mem_avg"),
+        (TRACE_2018, "machine_meta", "machine,time,domain 1,domain 2,cpus,memory,status"),
+    ],
+)
+def test_a_header_or_a_trip_through_pandas_changes_nothing(tmp_path, tables, table, header):
+    def usable(text):
+        return [row for row in load(write(tmp_path, {table: text})) if row["kind"] != Kind.REJECT]
+
+    frame, expected = pd.read_csv(io.StringIO(tables[table]), header=None), usable(tables[table])
+    assert usable(f"{header}\n{tables[table]}") == usable(frame.to_csv(sep=";", decimal=",")) == expected != []
+
+
 def test_archives_are_read_as_published(tmp_path, of_2017, of_2018):
     for table, text in TRACE_2018.items():
         pack(write(tmp_path / "2018", {}) / f"{table}.tar.gz", {f"._{table}.csv": "\0", f"{table}.csv": text})
