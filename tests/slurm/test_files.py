@@ -94,6 +94,27 @@ def test_requeues_components_and_jobs_that_never_started(tmp_path):
     assert pick(found, "task", "type", "machine", job="3") == [("submit", None), ("kill", None)]
 
 
+def test_runs_with_one_submit_time_are_told_apart_by_their_starts(tmp_path):
+    runs = [run(1, T, T, T + 10, "NODE_FAIL"), run(1, T, T + 130, T + 150)]
+    text = parsable(rows_at(runs, 2**33) + rows_at(runs, T + 5))
+    assert [(event, time - T) for event, time in pick(records(tmp_path, text), "task", "type", "time")] == [
+        *(("submit", 0), ("schedule", 0), ("fail", 10), ("submit", 130), ("schedule", 130), ("finish", 150))
+    ]
+
+
+def test_an_odd_measure_loses_no_job_and_a_job_with_no_time_is_a_reject(tmp_path):
+    text = f"""JobID|State|Submit|Start|End|MaxRSS|ExitCode
+1|FAILED|{T}|{T}|{T + 5}|16?|-2:0
+2|RESV_DEL_HOLD|{T}|Unknown|Unknown||0:0
+3|PENDING||Unknown|Unknown||0:0
+"""
+    found = records(tmp_path, text)
+    assert pick(found, "task", "job", "type", "exit_code") == [
+        *(("1", "submit", None), ("2", "submit", None), ("1", "schedule", None), ("1", "fail", -2))
+    ]
+    assert pick(found, "usage") == [] and pick(found, "reject", "position") == [(4,)]
+
+
 def test_ids_that_come_round_again_or_are_in_two_clusters_are_other_jobs(tmp_path):
     later = T + 90 * 86400
     runs = [run(1, at, at, at + 5, Cluster=site) for site, at in (("east", T), ("west", T), ("east", later))]
@@ -167,6 +188,7 @@ def test_bad_rows_are_rejects_and_extra_bars_are_never_guessed_at(tmp_path):
         (f"1|FAILED|{T}|{T}\n", "has no header"),
         ("JobID|JobName|State|ExitCode\n1|a|FAILED|1:0\n", "must include Submit,Start,End"),
         ("JobID|State|Start|End\n", "holds no job"),
+        (f"JobID,State,End,AllocTRES\n1,FAILED,{T},billing=2,cpu=2,node=1\n", "commas between sacct's columns"),
         ('{"meta": {"plugin": {}}, "jobs": []}', "holds no job"),
         ('{"jobs": [{"job_id": 1, "state": {"cur', "is truncated"),
         (f"JobID|State|Start|End\n1|FAILED|{T}|{T}\n2|FAIL", "is truncated"),

@@ -14,8 +14,8 @@ from replay.formats.staging import Stage
 
 
 def _combine(stage: Stage, clock: Clock) -> Iterator[tuple[Kind, str]]:
-    timed = "sacct_id.step IS NULL AND coalesce(submit, start, finish) IS NOT NULL"
-    [(sites, jobs)] = stage.duck.sql(f"SELECT count(DISTINCT site), count(*) FILTER ({timed}) FROM sacct").fetchall()
+    counts = "count(DISTINCT site), count(*) FILTER (sacct_id.step IS NULL)"
+    [(sites, jobs)] = stage.duck.sql(f"SELECT {counts} FROM sacct").fetchall()
     if not jobs:
         raise ForeshockError(
             "sacct's output holds no job with a time: at most steps. Without --allusers and --starttime, sacct shows "

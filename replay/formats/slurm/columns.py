@@ -76,11 +76,18 @@ _OTHERS = (
 )
 
 
+def _is_job(values: Values) -> pa.Array:
+    return pc.struct_field(values["sacct_id"], "step").is_null()
+
+
+def _has_no_time(values: Values) -> pa.Array:
+    return pc.and_(_is_job(values), pc.coalesce(values["submit"], values["start"], values["finish"]).is_null())
+
+
 def _is_over_at_no_time(values: Values) -> pa.Array:
     told = pc.and_(values["start"].is_valid(), values["elapsed_s"].is_valid())
     told = pc.or_(told, values["finish_text"].is_valid())
-    is_job = pc.struct_field(values["sacct_id"], "step").is_null()
-    return pc.and_(pc.and_(is_job, pc.struct_field(values["state"], "outcome").is_valid()), pc.invert(told))
+    return pc.and_(pc.and_(_is_job(values), pc.struct_field(values["state"], "outcome").is_valid()), pc.invert(told))
 
 
 def _is_backwards(values: Values) -> pa.Array:
@@ -95,6 +102,7 @@ SACCT = Table(
     {},
     {
         "the job is over, but has no End (sacct's --format must include Submit,Start,End)": _is_over_at_no_time,
+        "the job has no time (sacct's --format must include Submit,Start,End)": _has_no_time,
         "its End is over an hour before its Start": _is_backwards,
     },
     unused=(*FREE_TEXT, *_STATISTICS, *_OTHERS, *(alias for column in COLUMNS for alias in column.aliases)),

@@ -23,6 +23,7 @@ _SHAPES = {
 """Where several columns are free text, those between them show which one holds the extra bars."""
 _HEADLESS = re.compile(r"(?=.*\|)(?=(.*\|)?(COMPLETED|FAILED|CANCELLED|RUNNING|PENDING|TIMEOUT)\b)")
 _FIXED_WIDTH = re.compile(r"^(?=.*\bJobID\b).*\r?\n-{3,}( +-+)+ *\r?$", re.MULTILINE)
+_BY_COMMAS = re.compile(r'(?=.*\bJobID\b).*TRES.*\n[^"]*,cpu=\d+,')
 _HOW = "write it with `sacct --parsable2` and its header, or with `sacct --json`"
 
 
@@ -92,6 +93,8 @@ def open_parsable(path: Path, head: str) -> Parsable | None:
             return Parsable(path, "|", line, number)
     if _FIXED_WIDTH.search(head):
         raise UnreadableError(f"is sacct's table for the screen, which cuts values short: {_HOW}")
+    if _BY_COMMAS.match(head):
+        raise UnreadableError(f"has commas between sacct's columns, and also inside them: {_HOW}")
     if _HEADLESS.match(lines[0]):
         raise UnreadableError(f"looks like sacct's output, but has no header to say what its columns are: {_HOW}")
     return None

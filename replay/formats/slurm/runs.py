@@ -8,6 +8,7 @@ import duckdb
 
 from records.codes import EventType, Kind, Tier
 from records.schema import SECOND_US
+from replay.formats.slurm.values import WAITING
 
 SUBMITTED, STARTED, ENDED = 1, 2, 3
 """A record's `stage` in the life of its `subject`, which is a run or a job."""
@@ -57,7 +58,7 @@ ended AS (
         -- There is no End, or the clocks went back in a zone that was not stated.
         ELSE coalesce(told_start_s + elapsed_s::BIGINT, end_late + {_HOUR_S}) END AS end_s,
         -- A job that was cancelled while it waited has its End for a Start.
-        if(state.name = 'PENDING' OR coalesce(nodes.names = '', state.name = 'CANCELLED' AND told_start_s = end_s),
+        if(state.name IN {WAITING} OR coalesce(nodes.names = '', state.name = 'CANCELLED' AND told_start_s = end_s),
             NULL, told_start_s) AS start_s
     FROM started)
 SELECT *, sacct_id.job AS id, sacct_id.tasks IS NOT NULL AS one_of_many,
@@ -66,9 +67,17 @@ SELECT *, sacct_id.job AS id, sacct_id.tasks IS NOT NULL AS one_of_many,
 FROM ended
 """
 
+# A run that starts after another has ended is not that one, even where both have the job's first Submit.
+_RESUBMITTED = f"""
+SELECT * REPLACE (if(again, start_s, submit_s) AS submit_s, if(again, start_s, first_s) AS first_s) FROM (
+    SELECT *, start_s >= min(greatest(end_s, start_s + 1)) FILTER (end_s >= start_s)
+        OVER (PARTITION BY site, id, task, first_s) AS again
+    FROM ({_ALLOCATIONS}) WHERE first_s IS NOT NULL)
+"""
+
 # Exports that overlap tell of one run twice. The row that knows more counts.
 _DISTINCT = f"""
-FROM ({_ALLOCATIONS}) WHERE first_s IS NOT NULL
+FROM ({_RESUBMITTED})
 QUALIFY row_number() OVER (
     PARTITION BY site, id, task, first_s ORDER BY end_s IS NULL, start_s IS NULL, ordinal DESC) = 1
 """

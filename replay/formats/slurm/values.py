@@ -24,8 +24,9 @@ OUTCOMES = {
     **dict.fromkeys(("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT"), EventType.EVICT),
 }
 """The states of a run that is over."""
-_OPEN = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "SIGNALING", "STAGE_OUT", "STOPPED")
-_STATES = (*OUTCOMES, *_OPEN)
+WAITING = ("PENDING", "RESV_DEL_HOLD")
+_RUNNING = ("RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "SIGNALING", "STAGE_OUT", "STOPPED")
+_STATES = (*OUTCOMES, *WAITING, *_RUNNING)
 _SPELLINGS = {state: state for state in _STATES} | {f"{state[:9]}+": state for state in _STATES}
 
 _NUMBER = r"(?P<number>\d{1,20}(?:[.,]\d{1,9})?)"
@@ -128,6 +129,12 @@ def as_size(text: pa.Array, plain_unit: int = 1) -> pa.Array:
     return pc.multiply(as_floats(parts["number"]), scale)
 
 
+def _sizes(text: pa.Array) -> pa.Array:
+    """Slurm's mark for no value is a number too large for its units, which it can print as `16?`."""
+    unknown = pc.if_else(pc.match_substring_regex(text, rf"^{_NUMBER}\?$"), -1.0, None)
+    return pc.coalesce(_plain(text), as_size(text), unknown)
+
+
 def _memory_requests(text: pa.Array) -> pa.Array:
     """`per` is c for each CPU, n for each node, and empty for the whole job."""
     parts = _parts(pc.ascii_lower(text), r"^(?P<size>.*?)(?P<per>[cn]?)\??$")
@@ -148,7 +155,7 @@ def _states(text: pa.Array) -> pa.Array:
 
 def _exit_codes(text: pa.Array) -> pa.Array:
     """A signal becomes 128 and its number, as in a shell. 125 is no signal, but Slurm's mark for out of memory."""
-    parts = _parts(text, r"^(?P<code>\d{1,9})(?::(?P<signal>\d{1,3})(?::00)?)?$")
+    parts = _parts(text, r"^(?P<code>-?\d{1,9})(?::(?P<signal>\d{1,3})(?::00)?)?$")
     code, signal = _or_zero(parts["code"]), _or_zero(parts["signal"])
     codes = np.where((code == 0) & (signal > 0) & (signal <= 64), 128 + signal, code)
     return only(pa.array(codes.astype(np.int32)), parts["code"].is_valid())
@@ -184,9 +191,7 @@ TIME = Parser(
     lambda times: only(times, pc.greater(pc.struct_field(times, "seconds"), 0)),
 )
 DURATION = Parser(_distinct(_durations), "is not a duration like 1-02:03:04", _known)
-SIZE = Parser(
-    _distinct(lambda text: pc.coalesce(_plain(text), as_size(text))), "is not an amount like 12 or 62.50G", _known
-)
+SIZE = Parser(_distinct(_sizes), "is not an amount like 12 or 62.50G", _known)
 MEMORY_REQUEST = Parser(_distinct(_memory_requests), "is not an amount of memory like 4000Mc or 8G")
 STATE = Parser(_distinct(_states), "is not a state of a Slurm job")
 EXIT_CODE = Parser(_distinct(_exit_codes), "is not an exit code like 1:0")
