@@ -164,7 +164,7 @@ def _check_values(columns: dict[str, pa.Array], header: Header) -> None:
     if np.any(np.diff(columns["seq"].to_numpy()) <= 0):
         raise ValueError("seq does not rise")
     kinds = columns["kind"].to_numpy()
-    for kind in map(Kind, np.flatnonzero(np.bincount(kinds))):
+    for kind in map(Kind, np.flatnonzero(np.bincount(kinds)).tolist()):
         for name in REQUIRED[kind]:
             if name not in columns or (columns[name].null_count and columns[name].filter(kinds == kind).null_count):
                 raise ValueError(f"a {kind.name.lower()} record has no {name}")

@@ -1,6 +1,7 @@
 """All that one partition knows of one cluster, and the order in which its steps take a frame."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from streams.step import step
 
 NO_SILENCE = Silence()
 
-_PARTS = {"aggregates.": Memory, "detectors.": Detectors, "labels.": Labels, "machines.": Machines}
+_PARTS: dict[str, Any] = {"aggregates.": Memory, "detectors.": Detectors, "labels.": Labels, "machines.": Machines}
 
 
 @dataclass
