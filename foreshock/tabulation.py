@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from itertools import islice
+from types import SimpleNamespace
 from typing import TextIO
 
 from foreshock.terminal import printable
@@ -38,7 +39,8 @@ def write_table(answer: Answer, out: TextIO) -> None:
 
 
 def write_csv(answer: Answer, out: TextIO) -> None:
-    writer = csv.writer(out, lineterminator="\n")
+    # The writer quotes only the line breaks that it ends lines with. A bare \r would begin a new row, and a new cell.
+    writer = csv.writer(SimpleNamespace(write=lambda line: out.write(line.removesuffix("\r\n") + "\n")))
     writer.writerow(as_text_cell(name) for name, _ in answer.columns)
     texts = [shape == "text" for _, shape in answer.columns]
     writer.writerows(

@@ -47,6 +47,7 @@ def test_an_empty_answer_has_its_header(printed):
 
 def test_csv_keeps_text_from_becoming_a_formula(printed):
     assert printed("select '=1+1' a, '-1' b, -2.5 c, 'x,%y' d, null e") == 'a,b,c,d,e\n\'=1+1,-1,-2.5,"x,%y",\n'
+    assert printed(r"select E'a\r=1+1' a, E'b\r\n' b") == 'a,b\n"a\r=1+1","b\r\n"\n'
 
 
 def test_json_keeps_types(printed):
