@@ -7,7 +7,7 @@ the memory risk fits a Gumbel distribution to the hourly peaks.
 
 from storage.aggregate_tables import JOB_HOURS
 from storage.views.definition import Column
-from storage.views.sums import entries, ratio, view
+from storage.views.sums import entries_to_pick, ratio, view
 
 HISTORY_HOURS = 7 * 24
 CPU_MARGIN = 1.2
@@ -61,7 +61,7 @@ def _columns(name: str, title: str, risk_meaning: str) -> list[Column]:
 _HOURS = f"""
     SELECT cluster, job, hour, max(peak) AS peak, {", ".join(f"sum({name}) AS {name}" for name in JOB_HOURS.sums)},
         max(hour) OVER (PARTITION BY cluster, job) AS latest
-    FROM {entries(JOB_HOURS)} e WHERE seconds > 0 GROUP BY cluster, job, hour"""
+    FROM {entries_to_pick(JOB_HOURS)} e WHERE seconds > 0 GROUP BY cluster, job, hour"""
 
 _WEEK = f"""
     SELECT *, max(peak) OVER week AS top, {YOUTH_MARGIN} / (1 + (count(*) OVER week)::float8 / 24) ^ 2 AS youth,

@@ -26,6 +26,22 @@ def entries(aggregate: Aggregate, *names: str) -> str:
     return f"(SELECT {', '.join(columns)} FROM totals WHERE aggregate = '{aggregate.name}')"
 
 
+def entries_to_pick(aggregate: Aggregate) -> str:
+    """Is `entries` for a large aggregate that is often asked about one subject: the others' cells are not unnested.
+
+    Each subscript of a stored array fetches all of it, so it is fetched once, as `whole`. The series of one row keeps
+    the planner from taking `whole` further up, into a sort, and still lets a condition on the subject down.
+    """
+    columns = ["cluster", f"{aggregate.subject}", "generate_series(1, 1) AS fence"]
+    for place, name in enumerate(aggregate.columns):
+        value = f"whole[{place} * size + entry]"
+        columns.append(f"nullif({value}, 'NaN') AS {name}" if name in aggregate.keys else f"{value} AS {name}")
+    return f"""(SELECT {", ".join(columns)} FROM (
+        SELECT cluster, size, whole, unnest(subjects) AS {aggregate.subject}, generate_series(1, size) AS entry
+        FROM totals, LATERAL (SELECT cells[:] AS whole OFFSET 0) once WHERE aggregate = '{aggregate.name}'
+    ) places)"""
+
+
 def side_by_side(key: str, *parts: tuple[str, dict[str, tuple[str, str]]]) -> str:
     """Returns a subquery that joins sources on `cluster` and `key`. Each has its columns' names, types and SQL.
 

@@ -21,12 +21,13 @@ _TOTALS = """
         sum({0}_used * task_hours) AS used, sum(greatest({0}_hours_freed, 0)) AS freed,
         sum(greatest(-{0}_hours_freed, 0)) AS added,
         avg({0}_overrun_risk_now) AS risk_now, avg({0}_overrun_risk) AS risk
-    FROM right_sizing WHERE cluster = {{cluster}} AND {0}_freed IS NOT NULL HAVING sum({0}_request) > 0"""
+    FROM sized WHERE {0}_freed IS NOT NULL HAVING sum({0}_request) > 0"""
 
 
 @chart(
     "Requested, recommended and used",
-    "\n    UNION ALL".join(_TOTALS.format(resource) for resource in RESOURCES),
+    "\n    WITH sized AS (SELECT * FROM right_sizing WHERE cluster = {cluster})"
+    + "\n    UNION ALL".join(_TOTALS.format(resource) for resource in RESOURCES),
     NO_USAGE,
     "Each job's latest request, its recommendation and its mean usage, times the hours for which its tasks were "
     "measured in its latest week.",
