@@ -12,7 +12,7 @@ from records.errors import ForeshockError
 from storage.database import Database
 from storage.migrate import LOCK
 from storage.tables import SCHEMA
-from storage.views import VIEWS, grant_reading, readers_role
+from storage.views import VIEWS, grant_reading, readers_role, role_exists
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +32,14 @@ def add_analyst(database: Database, name: str) -> str:
         verifier = driver.pgconn.encrypt_password(password.encode(), name.encode(), b"scram-sha-256").decode()
         names = {"login": sql.Identifier(name), "readers": sql.Identifier(readers), "verifier": verifier}
         statements = ["ALTER ROLE {login} PASSWORD {verifier}"]
-        if not _exists(connection, name):
+        if not role_exists(connection, name):
             statements[:0] = [
                 "CREATE ROLE {login} LOGIN IN ROLE {readers}",
                 "ALTER ROLE {login} SET default_transaction_read_only = on",
             ]
         elif not _is_member(connection, name, readers):
             raise ForeshockError(f"The role {name} exists and is not an analyst. Choose another name.")
-        if not _exists(connection, readers):
+        if not role_exists(connection, readers):
             statements.insert(0, "CREATE ROLE {readers}")
         try:
             driver.execute(sql.SQL("; ".join(statements)).format(**names))
@@ -106,7 +106,7 @@ def _join(connection: sa.Connection, readers: str, schema: str) -> bool:
     try:
         with connection.begin_nested():
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK)))
-            if not _exists(connection, readers):
+            if not role_exists(connection, readers):
                 execute("CREATE ROLE {}")
             grant_reading(connection, schema)
             if not _reads_as(connection, readers):
@@ -115,10 +115,6 @@ def _join(connection: sa.Connection, readers: str, schema: str) -> bool:
         if not isinstance(error.orig, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
             raise
     return _reads_as(connection, readers)
-
-
-def _exists(connection: sa.Connection, role: str) -> bool:
-    return connection.scalar(sa.text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}) is not None
 
 
 def _is_member(connection: sa.Connection, login: str, role: str) -> bool:

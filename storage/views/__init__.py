@@ -62,10 +62,14 @@ def readers_role(connection: sa.Connection) -> str:
     return connection.execute(sa.text("SELECT (left(current_database(), 50) || '_analysts')::name")).scalar_one()
 
 
+def role_exists(connection: sa.Connection, role: str) -> bool:
+    return connection.scalar(sa.text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}) is not None
+
+
 def grant_reading(connection: sa.Connection, schema: str) -> None:
     """Lets the analysts' role, if there is one, read every view."""
     role = readers_role(connection)
-    if connection.scalar(sa.text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}):
+    if role_exists(connection, role):
         views = sql.SQL(", ").join(sql.Identifier(schema, view.name) for view in VIEWS)
         grants = sql.SQL("GRANT USAGE ON SCHEMA {0} TO {1}; GRANT SELECT ON {2} TO {1}")
         statement = grants.format(sql.Identifier(schema), sql.Identifier(role), views).as_string()
