@@ -5,7 +5,7 @@ from dataclasses import replace
 from records.schema import SECOND_US
 from storage.aggregate_tables import RUN_ENDS, WINDOW_US
 from storage.views.definition import Column, Select, View, fields
-from storage.views.outcomes import ATTEMPTS, END, START
+from storage.views.outcomes import ATTEMPTS, END, RISKIEST_COUNT, START
 from storage.views.sums import entries, total, view
 
 FAILURE_WINDOWS = view(
@@ -49,6 +49,16 @@ JOB_OWNERS = view(
     replace(fields("t", ["owner"])[0], meaning="The user or namespace that its first record named."),
 )
 
+RISKIEST_JOBS = view(
+    "riskiest_jobs",
+    f"The {RISKIEST_COUNT} running jobs of each cluster with the riskiest task, and that task, as of a second ago.",
+    f"""(
+        SELECT *, row_number() OVER (PARTITION BY cluster ORDER BY risk DESC, tie) AS place
+        FROM (SELECT DISTINCT ON (cluster, job) * FROM riskiest ORDER BY cluster, job, risk DESC, tie) leaders
+    ) t WHERE place <= {RISKIEST_COUNT}""",
+    *fields("t", ["job", "task", "time_us", "risk"]),
+)
+
 REPLAY_SIZES = view(
     "replay_sizes",
     "One row per replayed cluster. Its replay is complete when clusters.records has reached records.",
@@ -56,4 +66,4 @@ REPLAY_SIZES = view(
     Column("records", "max(first_seq + records)", "How many records its replays hold, rejects included."),
 )
 
-VIEWS = [FAILURE_WINDOWS, TASK_ATTEMPTS, JOB_OWNERS, REPLAY_SIZES]
+VIEWS = [FAILURE_WINDOWS, TASK_ATTEMPTS, JOB_OWNERS, RISKIEST_JOBS, REPLAY_SIZES]

@@ -94,6 +94,15 @@ def test_an_alloc_set_is_not_part_of_its_owners_history(alloc_set):
     assert (risk == alone) == alloc_set
 
 
+def test_a_large_job_hides_no_other_from_the_riskiest():
+    story = Story().about(job="storm", owner="ana")
+    for task in range(6):
+        story.crash(5, task).start(task)
+    story.start("0", job="calm", owner="bob").start("1").play(Model.starter())
+    assert riskiest(story.replay.held.state, 3)["job"].to_pylist() == ["storm"] * 3 + ["calm"]
+    assert riskiest(story.replay.held.state, 1)["job"].to_pylist() == ["storm"]
+
+
 def test_ids_are_kept_as_they_came():
     story = Story().start("näme 名", job="a/b").start("b/c", job="a").wait(hours=3)
     story.play(Model.starter())

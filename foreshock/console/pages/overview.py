@@ -9,7 +9,6 @@ from foreshock.console.cluster import Cluster, choose_cluster, every_cluster
 from foreshock.console.pages.alerts import ALERT_COLUMNS, WORST_FIRST
 from foreshock.console.reader import query
 from foreshock.report import figures as f
-from storage.views.outcomes import RISKIEST_COUNT
 
 pages = Blueprint("overview", __name__)
 
@@ -36,9 +35,9 @@ OPEN_ALERTS = query(
 RISKIEST_JOBS = query(
     "riskiest-jobs",
     """
-    SELECT job, owner, max(risk) AS risk, count(*) AS tasks, (array_agg(task ORDER BY risk DESC, task))[1] AS task
-    FROM riskiest_tasks LEFT JOIN job_owners USING (cluster, job) WHERE cluster = {cluster}
-    GROUP BY job, owner ORDER BY risk DESC, job LIMIT {rows}
+    SELECT job, owner, task, risk
+    FROM riskiest_jobs LEFT JOIN job_owners USING (cluster, job) WHERE cluster = {cluster}
+    ORDER BY risk DESC, job LIMIT {rows}
     """,
     rows=6,
 )
@@ -80,7 +79,6 @@ def overview() -> str:
         "overview.html",
         alerts=alerts,
         riskiest=riskiest,
-        riskiest_count=RISKIEST_COUNT,
         failures=failures,
         hour={name: sum(row[name] for row in last_hour) for name in ("runs", "failed_runs", "failed_cpu_hours")},
         failures_figure=rows and charts.stacks(rows, ends, "runs", cluster.seen),
