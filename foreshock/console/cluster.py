@@ -71,7 +71,7 @@ def every_cluster() -> Answer:
 
 def choose_cluster(name: str | None = None) -> Cluster:
     """Takes the name from the address, unless given. It can be left out while there is only one cluster."""
-    rows, name = every_cluster().rows, name or request.args.get("cluster")
+    rows, name = every_cluster().rows, name or request.args.get("cluster") or None
     chosen = [row for row in rows if name in (None, row["cluster"])]
     if len(chosen) != 1:
         abort(404, f"There is no cluster named “{name}”." if name else "Choose a cluster first.")

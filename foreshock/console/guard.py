@@ -58,6 +58,7 @@ def guard(app: Flask, url: str, token: str | None) -> None:
         app.secret_key = sha256(f"foreshock console\0{token}".encode()).digest()
         app.config.update(
             SESSION_COOKIE_NAME=f"foreshock_{urlsplit(url).port or 0}",
+            SESSION_COOKIE_PATH=urlsplit(url).path or "/",  # other programs behind the same proxy do not get it
             SESSION_COOKIE_SAMESITE="Lax",
             SESSION_COOKIE_SECURE=urlsplit(url).scheme == "https",
             SESSION_REFRESH_EACH_REQUEST=False,
@@ -87,15 +88,17 @@ def _ask_for_token(app: Flask, lock: _Lock) -> None:
     @app.before_request
     def check_token() -> ResponseReturnValue | None:
         """The form stands at the address that was asked for, and returns to it."""
-        if request.endpoint in ("healthz", "static", "sign_out") or session.get("signed_in"):
+        if request.endpoint in ("healthz", "static", "sign_out"):
             return None
-        bearer = request.authorization
-        if bearer and bearer.token and lock.opens(bearer.token):
+        signed_in, bearer = session.get("signed_in"), request.authorization
+        if request.method == "POST":
+            if signed_in or lock.opens(request.form.get("token", "")):  # it may have been sent from another tab first
+                session.permanent = session["signed_in"] = True
+                here = quote(f"{request.script_root}/{request.path.lstrip('/')}")  # never another site
+                asked = request.query_string.decode(errors="replace")
+                return redirect(f"{here}?{asked}" if asked else here, 303)
+        elif signed_in or (bearer and bearer.token and lock.opens(bearer.token)):
             return None
-        if request.method == "POST" and lock.opens(request.form.get("token", "")):
-            session.permanent = session["signed_in"] = True
-            here = quote(f"{request.script_root}/{request.path.lstrip('/')}")  # never another site
-            return redirect(f"{here}?{request.query_string.decode(errors='replace')}".rstrip("?"), 303)
         return render_template("sign_in.html", wrong=request.method == "POST"), 401, {"WWW-Authenticate": "Bearer"}
 
     @app.post("/sign-out")

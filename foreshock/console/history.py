@@ -118,19 +118,13 @@ class History:
 
     def risk(self) -> Figure | None:
         series: list[charts.Series] = []
-        for task, colour in zip(self.tasks, RISK_LINES, strict=False):
+        labels = f.told_apart(self.tasks, f.LONGEST_LABEL)
+        for task, label, colour in zip(self.tasks, labels, RISK_LINES, strict=False):
             scored = [(row["time"], row["risk"]) for row in self.risks.rows if row["task"] == task]
             latest = next((run for run in self.runs.rows if run["task"] == task), None)
             if scored and latest:  # a risk holds until the next, or the end of its run
                 scored.append((max(min(latest["ended_at"] or self.now, self.now), scored[-1][0]), scored[-1][1]))
-            series.append(
-                (
-                    f"Task {f.shorten(task, f.LONGEST_LABEL)}" if self.tasks[1:] else "Risk",
-                    scored,
-                    colour,
-                    {"shape": "hv"},
-                )
-            )
+            series.append((f"Task {label}" if self.tasks[1:] else "Risk", scored, colour, {"shape": "hv"}))
         return charts.lines(series, "%")
 
     def _windows(self, resource: str) -> list[Row]:

@@ -84,6 +84,8 @@ class Reader:
     def table(self, asked: Query, values: Mapping[str, str], rows: int | None = None) -> tuple[list[str], list[Row]]:
         """Also returns the columns' names. `rows` replaces the query's own bound, and allows more time."""
         statement = asked.composed({name: sql.Placeholder(name) for name in asked.parameters}, rows or asked.rows)
+        if rows:  # some queries bound the rows of each task only
+            statement = sql.SQL("SELECT * FROM ({}) bounded LIMIT {}").format(statement, rows)
         timeout_s = EXPORT_TIMEOUT_S if rows else SLOW_TIMEOUT_S if asked.slow else QUICK_TIMEOUT_S
 
         def fetch(database: Database) -> tuple[list[str], list[Row]]:

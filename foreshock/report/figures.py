@@ -4,7 +4,8 @@ They have no background and no colour of text, so they suit a light page and a d
 """
 
 import html
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -42,6 +43,18 @@ def shorten(name: str, longest: int) -> str:
     """Keeps both ends, as names often differ only in their last characters."""
     tail = longest // 3
     return name if len(name) <= longest else f"{name[: longest - tail - 1]}…{name[-tail:]}"
+
+
+def told_apart(names: Sequence[str], longest: int) -> list[str]:
+    """Shortens names. Those that would read the same, as a job's pods do, keep the words in which they differ."""
+    short = [shorten(name, longest) for name in names]
+    for label in {label for label in short if short.count(label) > 1}:
+        alike = {place: re.split(r"(?<=[\W_])", name) for place, name in enumerate(names) if short[place] == label}
+        shared = [word for word in next(iter(alike.values())) if all(word in words for words in alike.values())]
+        for place, words in alike.items():
+            own = "".join("…" if word in shared else word for word in words)
+            short[place] = shorten(re.sub(r"[\W_]?…+", "…", own), longest)
+    return short
 
 
 def axis(title: str, **options: Any) -> Axis:
@@ -85,7 +98,7 @@ def category_axis(title: str, order: Iterable[object]) -> Axis:
 def list_axis(title: str, order: Iterable[object], longest: int = LONGEST_LABEL) -> Axis:
     """Names from the top down. A long one is cut short, and shown whole on hover."""
     names = [*dict.fromkeys(map(str, order))]
-    short = [as_text(shorten(name, longest)) for name in names]
+    short = [*map(as_text, told_apart(names, longest))]
     ticks = {"tickvals": [*map(as_text, names)], "ticktext": short}  # a place such as 3 would be taken for a name
     return category_axis(title, names) | ticks | {"autorange": "reversed"}
 
@@ -114,6 +127,7 @@ def bars(name: str, names: Iterable[str], lengths: Iterable[Any], colour: str, l
     longest = max((length or 0 for length in lengths), default=0)
     places = ["auto" if (length or 0) > longest / 4 else "outside" for length in lengths]
     text = {"text": _values(labels), "textposition": places, "textangle": 0, "cliponaxis": False}
+    text["insidetextanchor"] = "start"  # or, on a phone, a label longer than its bar would cover the names
     hover = {"hovertext": _values(names), "hovertemplate": "%{hovertext}: %{x}"}
     return columns(name, lengths, names, colour, orientation="h", constraintext="none", **text, **hover)
 

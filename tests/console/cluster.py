@@ -25,9 +25,10 @@ OWNER = f"+ana{MARKUP}"
 GIB = 2**30
 
 _NEIGHBOUR = {"job": "web", "task": "0", "online": True}
+_SIMILAR = [{"fail": 0, "finish": 0, "other": 0}, {"fail": 7, "finish": 1, "other": 2}]
 EVIDENCE = {
     "crash_loop": (f"job/{JOB}", {"failures": 4, "wasted_memory_hours": 3 * GIB, "sample_tasks": [TASK]}),
-    "failure_risk": ("job/web", {"risk": 0.9, "similar_runs": [{"fail": 7, "finish": 1, "other": 2}]}),
+    "failure_risk": ("job/web", {"risk": 0.9, "similar_runs": _SIMILAR}),
     "memory_exhaustion": ("job/web", {"minutes_left": 12.0, "memory_share": 0.91, "sample_tasks": ["0"]}),
     "stuck_pending": ("job/web", {"last_reason": "ImagePullBackOff", "sample_tasks": ["waiting"]}),
     "interference": (

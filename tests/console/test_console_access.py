@@ -66,9 +66,17 @@ def test_signing_in_returns_to_the_page_and_leaves_the_token_nowhere(hosted):
     assert (welcome.status_code, welcome.location) == (303, "/job?job=web")
     assert "HttpOnly" in welcome.headers["Set-Cookie"] and "horse" not in str(welcome.headers)
     assert client.get("/alerts").status_code == 200
+    assert client.post("/search?q=why?", data={"token": TOKEN}).location == "/search?q=why?"  # from a second tab
     client.post("/sign-out")
     assert client.get("/alerts").status_code == 401
     assert client.post("http://localhost//other/", data={"token": TOKEN}).location == "/"
+
+
+def test_the_cookie_stays_below_the_console_s_own_path(filled):
+    with console(filled, TOKEN, "https://ops.example/foreshock") as app:
+        welcome = app.test_client().post("/alerts", base_url="https://ops.example/foreshock", data={"token": TOKEN})
+    assert welcome.location == "/foreshock/alerts"
+    assert {"Path=/foreshock", "Secure"} <= {*welcome.headers["Set-Cookie"].split("; ")}
 
 
 def test_a_cookie_ends_with_its_token_and_guessing_is_slowed(filled):

@@ -17,7 +17,19 @@ from storage import clusters
 from storage.database import Database
 from storage.migrate import migrate
 from storage.query import ask
-from tests.console.cluster import CLUSTER, EVIDENCE, JOB, MACHINE, MARKUP, OWNER, TASK, complete, console, words
+from tests.console.cluster import (
+    CLUSTER,
+    EVIDENCE,
+    JOB,
+    MACHINE,
+    MARKUP,
+    OWNER,
+    TASK,
+    add_alert,
+    complete,
+    console,
+    words,
+)
 
 
 def links(page):
@@ -75,6 +87,13 @@ def test_an_export_goes_on_where_its_table_stops(client):
     assert complete(client, links(page)[-1]).text.count("<tr data-key") == 7
 
 
+def test_an_export_of_several_tasks_is_bounded_as_a_whole(client, monkeypatch):
+    monkeypatch.setattr("foreshock.console.pages.exports.MOST_ROWS", 2)
+    asked = {"cluster": CLUSTER, "job": "web", "tasks": '["3", "1", "2"]', "until": "infinity"}
+    export = client.get("/csv/runs", query_string=asked).text
+    assert [row["task"] for row in csv.DictReader(io.StringIO(export))] == ["3", "1"]
+
+
 def test_the_sql_under_every_table_can_be_pasted(crawled, filled):
     shown = {
         html.unescape(text) for p in crawled.values() for text in re.findall(r"(?s)<pre.*?<code>(.*?)</code>", p.text)
@@ -93,6 +112,37 @@ def test_the_overview_says_what_is_worst(client):
     assert "1 critical alert and 7 warnings are open Start here: Trouble source_silent" in said
     assert said.index("No news from the cluster") < said.index("Crash loop") < said.index("Likely to fail")
     assert "too far behind to rely on" in said
+
+
+def test_one_large_job_leaves_room_for_the_other_risky_ones(client, filled):
+    with psycopg.connect(filled, autocommit=True) as connection:
+        connection.execute(
+            """insert into foreshock_data.riskiest (cluster, partition, job, task, risk, tie)
+            select %s, 1, 'storm', n, 0.9 + n / 2000.0, n from generate_series(1, 100) n""",
+            [CLUSTER],
+        )
+        try:
+            assert "Job Risk storm Task 100 95% web Task 0 · bob 60%" in words(complete(client, "/overview?cluster="))
+        finally:
+            connection.execute("delete from foreshock_data.riskiest where job = 'storm'")
+
+
+def test_a_job_s_own_alert_comes_before_one_that_only_names_it(client, filled):
+    add_alert(filled, "named", "interference", "machine/m9", {"suspects": [{"job": "web"}, {"job": "old"}]}, "critical")
+    try:
+        own, named = (
+            re.search(r'id="verdict">\s*<h2>(.*)</h2>', complete(client, "/job", job=job).text)[1]
+            for job in ("web", "old")
+        )
+        assert (own, named) == ("Likely to fail", "Named in an alert about machine m9")
+    finally:
+        with psycopg.connect(filled) as connection:
+            connection.execute("delete from foreshock_data.alerts where id = 'named'")
+
+
+def test_a_task_that_never_started_shows_only_its_events(client):
+    said = words(complete(client, "/task", job="web", task="waiting"))
+    assert "Submitted" in said and "Runs over time" not in said
 
 
 def test_failures_over_time_add_up_to_the_attempts(filled):
@@ -116,11 +166,12 @@ def test_every_kind_of_alert_has_its_own_advice():
     ("alert", "expected"),
     [
         ("crash_loop", ["Memory wasted 3 GiB-hours", "A few times 3 0 0", "Earlier jobs of the same program"]),
-        ("failure_risk", ["Risk of failing 90%", "Of the 10 past runs most like this one, 7 failed"]),
+        ("failure_risk", ["Risk of failing 90%", "Of the 10 past runs most like this one, 7 failed", "Most alike 7"]),
         ("memory_exhaustion", ["Time left 12 min", "Memory, of the limit 91%", "made 5 min ahead"]),
         ("stuck_pending", ["Last reason ImagePullBackOff", "waiting No start seen"]),
         ("interference", ["web 0 Online 2.5", f"{JOB} {TASK} Offline 4 cores"]),
         ("machine_failures", ["Owners affected 4", "Owners on an average machine 0.2", f"{JOB} {MARKUP} {OWNER}"]),
+        ("machine_failures", [f"{JOB} {TASK} 4 4 Oct, 00:01:23 Failed -OOM {MARKUP}, exit code 137"]),
         ("source_silent", ["Last record 4 Oct, 00:30:00 UTC", "foreshock watch"]),
         ("from_the_future", ["From the future", "Odd share 25%", "a: 1,", "Parts"]),
     ],

@@ -7,6 +7,7 @@ import pytest
 
 from foreshock.console import formats
 from foreshock.console.refresher import Refresher
+from foreshock.report.figures import told_apart
 from records.errors import ForeshockError
 
 
@@ -41,6 +42,12 @@ def test_amounts_read_well_in_every_unit(value, unit, said):
 )
 def test_spans(seconds, said):
     assert formats.span(seconds) == said
+
+
+def test_labels_keep_what_tells_names_apart():
+    pods = [f"feature-store-7b895fb656-{pod}/feature-store" for pod in ("cjg6p", "tq7st")]
+    labels = told_apart([*pods, "7", "a-long-name-like-no-other"], 18)
+    assert labels == ["…cjg6p…", "…tq7st…", "7", "a-long-name…-other"]
 
 
 def settled(slot):

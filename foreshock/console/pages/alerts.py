@@ -7,7 +7,7 @@ from foreshock.console.answers import Answer, ask
 from foreshock.console.cluster import LATEST, choose_cluster
 from foreshock.console.history import history
 from foreshock.console.reader import Row, query
-from foreshock.console.sharing import WINDOWS, Sharing
+from foreshock.console.sharing import OF_MACHINE, WINDOWS, Sharing
 from foreshock.console.tasks import NOTABLE_TASKS, STATES, listed
 
 pages = Blueprint("alerts", __name__)
@@ -15,7 +15,6 @@ pages = Blueprint("alerts", __name__)
 ALERT_COLUMNS = "id, severity, kind, subject, owner, tasks, opened_at, changed_at, resolved_at, summary"
 WORST_FIRST = "kind <> 'source_silent', severity <> 'critical', tasks DESC, opened_at DESC, id"
 """While a source is silent, no other alert can be trusted to be current."""
-OPEN_FIRST = "resolved_at DESC, severity <> 'critical', tasks DESC, opened_at DESC, id"
 
 ALERTS = query(
     "alerts",
@@ -38,12 +37,33 @@ ITEMS = query(
     "evidence",
     "SELECT item FROM alerts, jsonb_array_elements(evidence -> {key}::text) item WHERE id = {id} LIMIT {rows}",
 )
+SIMILAR_RUNS = query(
+    "similar-runs",
+    """
+    SELECT fail AS failed, finish AS finished, other AS stopped
+    FROM alerts, jsonb_to_recordset(evidence -> 'similar_runs') alike (fail int, finish int, other int)
+    WHERE id = {id} AND fail + finish + other > 0 LIMIT {rows}
+    """,
+)
+MACHINE_FAILURES = query(
+    "failures-on-machine",
+    f"""
+    SELECT * FROM (
+        SELECT DISTINCT ON (job, task) job, task, count(*) OVER (PARTITION BY job, task) AS failures,
+            time, type AS outcome, reason, exit_code
+        FROM events WHERE {OF_MACHINE} AND scope = 'task' AND type IN ('fail', 'lost') AND NOT after_trace
+            AND time BETWEEN {{opened}}::timestamptz - interval '1 hour' AND {{until}}
+        ORDER BY job, task, time DESC
+    ) latest ORDER BY time DESC LIMIT {{rows}}
+    """,
+    slow=True,
+)
 ON_SUBJECT = query(
     "alerts-on-subject",
     f"""
     SELECT {ALERT_COLUMNS}
     FROM alerts WHERE cluster = {{cluster}} AND subject = {{subject}} AND id <> {{besides}}
-    ORDER BY {OPEN_FIRST} LIMIT {{rows}}
+    ORDER BY resolved_at DESC, {WORST_FIRST} LIMIT {{rows}}
     """,
     rows=5,
 )
@@ -99,7 +119,8 @@ def one(id: str) -> str:
     cluster, facts = choose_cluster(alert["cluster"]), alert["evidence"]
     about = {"cluster": cluster.name, "id": id}
     until = formats.stamp(alert["resolved_at"]) if alert["resolved_at"] else None
-    machine = alert["machine"] if alert["kind"] == "interference" else None
+    on_machine = about | {"machine": alert["machine"], "opened": formats.stamp(alert["opened_at"])}
+    on_machine["until"] = until or LATEST
     # The evidence of an owner's alert is that of its first job.
     job = alert["job"] or (next(iter(facts.get("sample_jobs", [])), None) if "sample_tasks" in facts else None)
     named = [str(task) for task in reversed(facts.get("sample_tasks", []))]
@@ -117,12 +138,14 @@ def one(id: str) -> str:
         states=tasks and states,
         restarts=alert["kind"] == "crash_loop" and ask(RESTARTS, **about),
         history=job and tasks and history(cluster, job, tasks, until or LATEST),
-        sharing=machine and Sharing(cluster, ask(WINDOWS, machine=machine, until=until or LATEST, **about)),
+        sharing=alert["kind"] == "interference" and Sharing(cluster, ask(WINDOWS, **on_machine)),
+        failures=alert["kind"] == "machine_failures" and ask(MACHINE_FAILURES, **on_machine),
+        similar=facts.get("similar_runs") and ask(SIMILAR_RUNS, **about),
         others=ask(ON_SUBJECT, subject=alert["subject"], besides=id, **about),
     )
 
 
 def evidence_tables(alert: Row) -> dict[str, Answer]:
-    keys = [key for key, value in alert["evidence"].items() if evidence.is_table(value)]
+    keys = [key for key, value in alert["evidence"].items() if evidence.is_table(value) and key != "similar_runs"]
     keys.sort(key=lambda key: key != "suspects")  # they are what one can act on
     return {key: ask(ITEMS, id=alert["id"], key=key) for key in keys}

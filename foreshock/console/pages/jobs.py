@@ -5,7 +5,7 @@ from flask import Blueprint, abort, render_template, request
 from foreshock.console.answers import ask
 from foreshock.console.cluster import Cluster, argument, choose_cluster, until
 from foreshock.console.history import history
-from foreshock.console.pages.alerts import ALERT_COLUMNS, OPEN_FIRST
+from foreshock.console.pages.alerts import ALERT_COLUMNS, WORST_FIRST
 from foreshock.console.reader import Row, query
 from foreshock.console.tasks import NOTABLE_TASKS, OF_JOB, STATES, TASKS, listed
 
@@ -15,12 +15,12 @@ JOB = query("job", f"SELECT * FROM jobs WHERE {OF_JOB}")
 JOB_ALERTS = query(
     "job-alerts",
     f"""
-    SELECT {ALERT_COLUMNS}
+    SELECT {ALERT_COLUMNS}, job IS NOT NULL AS own
     FROM alerts WHERE cluster = {{cluster}} AND (job = {{job}} OR job IS NULL AND (
         evidence -> 'sample_jobs' ? {{job}}
         OR jsonb_build_array(jsonb_build_object('job', {{job}}::text))
             <@ ANY (ARRAY[evidence -> 'victims', evidence -> 'suspects'])))
-    ORDER BY {OPEN_FIRST} LIMIT {{rows}}
+    ORDER BY resolved_at DESC, job IS NULL, {WORST_FIRST} LIMIT {{rows}}
     """,
     rows=5,
 )
@@ -50,12 +50,11 @@ def job() -> str:
     cluster = choose_cluster()
     found = _find(cluster)
     about = {"cluster": cluster.name, "job": found["job"]}
-    totals = {"size": ask(SIZE, **about), "waste": ask(WASTE, **about), "sizing": ask(SIZING, **about)}
-    notable = ask(NOTABLE_TASKS, after="", **about)
+    notable, alerts = ask(NOTABLE_TASKS, after="", **about), ask(JOB_ALERTS, **about)
     past = notable.rows and history(cluster, found["job"], [row["task"] for row in notable.rows])
-    return render_template(
-        "job.html", job=found, alerts=ask(JOB_ALERTS, **about), tasks=notable, history=past, **totals
-    )
+    # These come last, or they would take the warm sessions and the cores from what the page waits for.
+    totals = {"size": ask(SIZE, **about), "waste": ask(WASTE, **about), "sizing": ask(SIZING, **about)}
+    return render_template("job.html", job=found, alerts=alerts, tasks=notable, history=past, **totals)
 
 
 @pages.get("/tasks")
@@ -71,12 +70,11 @@ def task() -> str:
     cluster = choose_cluster()
     found, name = _find(cluster), argument("task")
     about = {"cluster": cluster.name, "job": found["job"]}
-    sizing = ask(SIZING, **about)
     past, events = history(cluster, found["job"], [name], until()), ask(EVENTS, task=name, until=until(), **about)
     if not (events.rows or past.usage.rows or "until" in request.args):
         abort(404, f"The job “{found['job']}” has no task “{name}”, or its records are older than what is kept.")
     state = ask(STATES, tasks=listed([name]), **about).first
-    alerts = ask(JOB_ALERTS, **about)
+    alerts, sizing = ask(JOB_ALERTS, **about), ask(SIZING, **about)
     return render_template(
         "task.html", job=found, task=state, history=past, events=events, alerts=alerts, sizing=sizing
     )
