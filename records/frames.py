@@ -158,9 +158,10 @@ def _check_columns(records: pa.Table, columns: dict[str, pa.Array]) -> None:
 def _check_values(columns: dict[str, pa.Array], header: Header) -> None:
     """Refuses what would make the step index out of bounds, or PostgreSQL refuse the frame for ever."""
     for name, limit in {**_LIMITS, "seq": header.through - 1}.items():
-        low, high = pc.min_max(columns[name]).as_py().values() if name in columns else (None, None)
-        if low is not None and (low < 0 or high > limit):
-            raise ValueError(f"{name} is outside 0 to {limit}")
+        if name in columns and columns[name].null_count < len(columns[name]):
+            low, high = pc.min_max(columns[name]).as_py().values()
+            if low < 0 or high > limit:
+                raise ValueError(f"{name} is outside 0 to {limit}")
     if np.any(np.diff(columns["seq"].to_numpy()) <= 0):
         raise ValueError("seq does not rise")
     kinds = columns["kind"].to_numpy()
