@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import TextIO
 
 from foreshock.terminal import printable
+from records.wording import counted
 from storage.query import Answer, Shape
 
 ROWS_PER_PAGE = 1000
@@ -35,7 +36,7 @@ def write_table(answer: Answer, out: TextIO) -> None:
         count += len(page)
         if len(page) < ROWS_PER_PAGE:
             break
-    print(f"({count:,} row{'' if count == 1 else 's'})", file=out)
+    print(f"({counted(count, 'row')})", file=out)
 
 
 def write_csv(answer: Answer, out: TextIO) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from records.codes import FAILURES, EventType, Tier
+from records.wording import counted
 from storage.database import Database
 from storage.failing_tasks import History, read_history
 
@@ -62,7 +63,7 @@ class Cap:
 
     def price(self, history: History) -> Price:
         named = Price(
-            f"cap at {self.resubmissions:,} resubmission{'' if self.resubmissions == 1 else 's'}",
+            f"cap at {counted(self.resubmissions, 'resubmission')}",
             "Cap: a task is given up at its first failure past the cap, and nobody submits it again.",
         )
         return _without(named, history, history.runs["failures_before"] > self.resubmissions)
@@ -125,7 +126,7 @@ class Demote:
         failed, finished = moved[moved["outcome"].isin(FAILURES)], moved[moved["outcome"] == EventType.FINISH]
         added_chance = (shares.get(Tier.FREE, 1) - finished["tier"].map(shares)).clip(lower=0)
         return Price(
-            f"lower priority after {self.failures:,} failure{'' if self.failures == 1 else 's'}",
+            f"lower priority after {counted(self.failures, 'failure')}",
             "Lower priority: later runs go to the free tier, which saves nothing but lets other work evict them. A run "
             "that finished is delayed as often as that tier's runs were evicted more than its own's (always, if that "
             "tier had none).",

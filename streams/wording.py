@@ -3,6 +3,7 @@
 from typing import Any
 
 from records.schema import MINUTE_US
+from records.wording import cause, counted
 from streams.layout import URGENT_MINUTES
 from streams.ledger import Report
 from streams.troubles import Trouble
@@ -80,15 +81,8 @@ def _why(facts: dict[str, Any]) -> str:
 
 
 def _cause(facts: dict[str, Any]) -> str:
-    parts = [
-        facts.get("last_reason", "")[:200],
-        f"exit code {facts['last_exit_code']}" if "last_exit_code" in facts else "",
-    ]
-    return f" (last: {', '.join(filter(None, parts))})" if any(parts) else ""
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    last = cause(facts.get("last_reason", "")[:200], facts.get("last_exit_code"))
+    return f" (last: {last})" if last else ""
 
 
 def duration(minutes: float) -> str:

@@ -24,11 +24,12 @@ from foreshock.console.kinds import kind
 from foreshock.console.pages import alerts, exports, jobs, machine, models, overview, search, workload
 from foreshock.console.reader import Reader, Unavailable
 from foreshock.report import wording
+from records.wording import cause, counted
 
 PAGES = (overview, alerts, jobs, machine, search, workload, models, exports)
 FILTERS = (
     *(formats.number, formats.percent, formats.risk, formats.quantity, formats.span, formats.when, formats.ago),
-    *(formats.effort, formats.stamp, formats.cause, formats.words, wording.capital, kind),
+    *(formats.effort, formats.stamp, formats.words, wording.capital, cause, counted, kind),
 )
 KEPT_S = 365 * 86_400
 """For how long browsers keep files. The address of each changes with its content."""
@@ -59,7 +60,7 @@ def _prepare_templates(app: Flask) -> None:
     static = {file.name: crc32(file.read_bytes()) for file in Path(__file__).with_name("static").iterdir()}
     templates = app.jinja_env
     templates.filters |= {function.__name__: function for function in FILTERS}
-    templates.filters |= {"counted": wording.count, "plotly_json": to_json_plotly}  # which escapes <, > and /
+    templates.filters |= {"plotly_json": to_json_plotly}  # which escapes <, > and /
     templates.globals |= {
         "asset": lambda name: url_for("static", filename=name, v=f"{static[name]:x}"),
         "link": _link,

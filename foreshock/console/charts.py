@@ -10,6 +10,7 @@ from foreshock.console import formats
 from foreshock.console.reader import Row
 from foreshock.report import figures as f
 from foreshock.report.chart import Figure
+from records.wording import cause
 
 HEIGHT = 250
 SHORTEST_AXIS = timedelta(minutes=1)
@@ -97,7 +98,7 @@ def timeline(runs: list[Row], lane: str | None, now: datetime) -> Figure | None:
         next_starts[run["task"]] = start
         state = formats.OUTCOMES.get(run["outcome"]) or (UNENDED if next_start else RUNNING)
         end = max(run["ended_at"] or next_start or now, start)
-        said = [state, formats.span(end - start), formats.cause(run["reason"], run["exit_code"])[:80]]
+        said = [state, formats.span(end - start), cause(run["reason"], run["exit_code"])[:80]]
         spans[state].append((place, start, end, " · ".join([*filter(None, said), f"from {formats.when(start)}"])))
     traces = []
     for state, own in spans.items():

@@ -75,10 +75,6 @@ def stamp(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def cause(reason: str | None, exit_code: int | None) -> str:
-    return ", ".join(filter(None, [reason, None if exit_code is None else f"exit code {exit_code}"]))
-
-
 def words(name: str) -> str:
     """Turns a key such as `cpu_share` into a label."""
     return wording.capital(" ".join(word.upper() if word in ("cpu", "cpi") else word for word in name.split("_")))

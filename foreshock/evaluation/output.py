@@ -11,8 +11,8 @@ from foreshock.evaluation import Evaluation
 from foreshock.evaluation.section import Section
 from foreshock.report.chart import Figure
 from foreshock.report.page import render
-from foreshock.report.wording import count
 from records.schema import to_datetime
+from records.wording import counted
 
 FORMAT_VERSION = 1
 WIDTH = 110
@@ -64,7 +64,7 @@ def as_page(evaluation: Evaluation) -> str:
 
 def _introduction(evaluation: Evaluation) -> str:
     first, last = (f"{to_datetime(time_us):%F %H:%M}" for time_us in (evaluation.from_us, evaluation.until_us))
-    learning = f"with {count(evaluation.refits, 'refit')}, of which {evaluation.promotions} took over"
+    learning = f"with {counted(evaluation.refits, 'refit')}, of which {evaluation.promotions} took over"
     return " ".join(
         [
             f"{'simulated data, ' if evaluation.simulated else ''}scored from {first} to {last} UTC.",

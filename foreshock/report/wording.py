@@ -14,10 +14,6 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
-
-
 def amount(number: float) -> str:
     """Has three significant digits, or all those before the point."""
     for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):

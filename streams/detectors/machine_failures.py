@@ -15,6 +15,7 @@ from scipy.special import gammainc
 from records.codes import FAILURES, EventType, Kind
 from records.results import AlertChange
 from records.schema import AFTER_TRACE_US, HOUR_US, column
+from records.wording import counted
 from streams.alerts import next_tick
 from streams.detectors.contract import Sight
 from streams.inputs import numbers
@@ -22,7 +23,7 @@ from streams.layout import flag, i8, layout
 from streams.ledger import Ledger, Report
 from streams.texts import Heap, hashes
 from streams.watch import TICK_US
-from streams.wording import LISTED_JOBS, counted
+from streams.wording import LISTED_JOBS
 
 KIND = "machine_failures"
 SPAN_US = HOUR_US

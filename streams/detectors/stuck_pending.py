@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 from records.codes import ENDS, EventType, Kind, Tier
 from records.results import AlertChange
 from records.schema import AFTER_TRACE_US, MINUTE_US, SECOND_US, column
+from records.wording import counted
 from streams.detectors.contract import Sight
 from streams.expiry import SILENT_US
 from streams.inputs import numbers
 from streams.ledger import Ledger, Report
 from streams.watch import NAMED_TASKS
-from streams.wording import counted
 
 KIND = "stuck_pending"
 

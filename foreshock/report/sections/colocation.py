@@ -5,7 +5,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Missing, Parts, chart
 from foreshock.report.subject import Units
-from foreshock.report.wording import amount, count, percent
+from foreshock.report.wording import amount, percent
+from records.wording import counted
 
 MOST_MACHINES = 200
 NO_TENANTS = "No usage record names its machine, so nothing is known of who shares one."
@@ -46,7 +47,7 @@ def tenancy(rows: pd.DataFrame, units: Units) -> Parts:
     yield f.figure("Victims", [trace], f.share_axis("Tasks' windows with high CPI"), y)
     yield (
         f"CPI was well above its norm in {percent(judged['victims'].sum() / judged['judged'].sum())} of the "
-        f"{count(judged['judged'].sum(), 'window')} of tasks in which it could be judged."
+        f"{counted(judged['judged'].sum(), 'window')} of tasks in which it could be judged."
     )
 
 
@@ -68,8 +69,8 @@ def cpi(rows: pd.DataFrame, units: Units) -> Parts:
     trace = f.bars("", errors, errors.values(), f.BLUE, map(amount, errors.values()))
     yield f.figure("", [trace], f.axis("Mean squared error of CPI"), f.list_axis("Predictor", errors))
     yield (
-        f"Over {count(row.windows, 'window')}, predicted CPI has a mean squared error of {amount(row.model)}, against "
-        f"{amount(row.last_value)} for the task's last value and {amount(row.norm)} for its norm."
+        f"Over {counted(row.windows, 'window')}, predicted CPI has a mean squared error of {amount(row.model)}, "
+        f"against {amount(row.last_value)} for the task's last value and {amount(row.norm)} for its norm."
     )
 
 
@@ -88,7 +89,7 @@ def cpi(rows: pd.DataFrame, units: Units) -> Parts:
 def interference(rows: pd.DataFrame, units: Units) -> Parts:
     truth, windows = rows["interfered"], rows["windows"]
     if not truth.any():
-        yield Missing(f"None of the {count(windows.sum(), 'classified window')} was interfered with.")
+        yield Missing(f"None of the {counted(windows.sum(), 'classified window')} was interfered with.")
         return
     verdicts = {"model": rows["model"], "rule: as before": rows["as_before"], "rule: always no": truth & False}
     scores = pd.DataFrame(
@@ -140,7 +141,7 @@ def alerts(rows: pd.DataFrame, units: Units) -> Parts:
         )
         worst = own.iloc[0]
         yield (
-            f"{count(worst['of_kind'], f'{kind} alert')} opened on {count(worst['machines'], 'machine')}. "
+            f"{counted(worst['of_kind'], f'{kind} alert')} opened on {counted(worst['machines'], 'machine')}. "
             f"On {worst['machine']}, which had {worst['alerts']:,}: “{worst['largest']}”"
         )
 

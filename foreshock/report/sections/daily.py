@@ -5,7 +5,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Missing, Parts, chart
 from foreshock.report.subject import Units
-from foreshock.report.wording import RESOURCES, amount, capital, count, percent
+from foreshock.report.wording import RESOURCES, amount, capital, percent
+from records.wording import counted
 
 SIDES = {"online": f.BLUE, "offline": f.ORANGE}
 WORKLOADS = {"online": "online tasks", "offline": "offline tasks", "machines": "whole machines"}
@@ -79,7 +80,9 @@ def peaks(rows: pd.DataFrame, units: Units) -> Parts:
             percent(used) if row.workload == "machines" else f"{amount(used)} {units.cpu}"
             for used in (row.peak, row.valley)
         )
-        cover = f", among the {count(row.hours, 'hour')} of the day that have usage" if row.hours < len(_HOURS) else ""
+        cover = (
+            f", among the {counted(row.hours, 'hour')} of the day that have usage" if row.hours < len(_HOURS) else ""
+        )
         yield (
             f"The CPU of {WORKLOADS[row.workload]} peaks at {row.peak_hour:02}:00 ({high}) and is lowest at "
             f"{row.valley_hour:02}:00 ({low}), {row.timezone} time{cover}."

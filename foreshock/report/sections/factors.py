@@ -5,7 +5,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Missing, Parts, chart
 from foreshock.report.subject import Units
-from foreshock.report.wording import capital, count, listing
+from foreshock.report.wording import capital, listing
+from records.wording import counted
 
 FACTORS = {
     "cpu_request": "requested CPU",
@@ -89,7 +90,7 @@ def _strongest(rows: pd.DataFrame) -> str:
     unclear = rows[(rows["correlation_low"] <= 0) & (rows["correlation_high"] >= 0)]
     top = rows.loc[rows["correlation"].abs().idxmax()]
     figures = (
-        f"r = {top.correlation:+.2f} over {count(top.observations, top.scope)}, "
+        f"r = {top.correlation:+.2f} over {counted(top.observations, top.scope)}, "
         f"95% interval {top.correlation_low:+.2f} to {top.correlation_high:+.2f}"
     )
     if top.name in unclear.index:

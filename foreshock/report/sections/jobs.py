@@ -5,7 +5,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Missing, Parts, chart, split
 from foreshock.report.subject import Units
-from foreshock.report.wording import capital, count, listing, percent
+from foreshock.report.wording import capital, listing, percent
+from records.wording import counted
 
 NO_JOBS = "There are no job or task events."
 SCOPES = {"job": f.BLUE, "alloc_set": f.ORANGE}
@@ -30,7 +31,7 @@ def collections(rows: pd.DataFrame, units: Units) -> Parts:
             yield Missing("There are no task events, so instances cannot be counted.")
     nouns = {"job": ("job", "task"), "alloc_set": ("alloc set", "instance")}
     held = (
-        count(row.collections, nouns[row.scope][0]) + f" with {count(row.instances, nouns[row.scope][1])}" * seen
+        counted(row.collections, nouns[row.scope][0]) + f" with {counted(row.instances, nouns[row.scope][1])}" * seen
         for row, seen in zip(rows.itertuples(), rows["instances"] > 0, strict=True)
     )
     yield f"The records hold {', and '.join(held)}."
@@ -132,7 +133,7 @@ def outcomes(rows: pd.DataFrame, units: Units) -> Parts:
         ways = {"finished": jobs.finish, "failed or were lost": jobs.fail + jobs.lost}
         ways |= {"were killed": jobs.kill, "were evicted": jobs.evict}
         said = listing(f"{percent(number / ended)} {way}" for way, number in ways.items() if number)
-        yield f"Of {count(jobs.sum(), 'job')}, {ended:,} ended: {said}."
+        yield f"Of {counted(jobs.sum(), 'job')}, {ended:,} ended: {said}."
 
 
 @chart(

@@ -6,7 +6,8 @@ from foreshock.report import figures as f
 from foreshock.report.chart import Chart, Missing, Parts, chart
 from foreshock.report.sections.durations import spread
 from foreshock.report.subject import Units
-from foreshock.report.wording import RESOURCES, amount, capital, count, difference, percent
+from foreshock.report.wording import RESOURCES, amount, capital, difference, percent
+from records.wording import counted
 
 GROUPS = {"killers": f.RED, "other tasks": f.BLUE}
 WAYS = {
@@ -49,14 +50,15 @@ def failures(rows: pd.DataFrame, units: Units) -> Parts:
         ]
         x, y = f.category_axis("Failures of the task", bins), f.axis(f"Number of {column}")
         yield f.figure(capital(column), traces, x, y, barmode="stack")
-    killers, most = rows[rows["killer"]], count(rows["most"].max(), "time")
+    killers, most = rows[rows["killer"]], counted(rows["most"].max(), "time")
     if killers.empty:
         yield f"No task failed often enough to be a killer: none more than {most}."
     else:
+        tasks = killers["tasks"].sum()
         yield (
-            f"{count(killers['tasks'].sum(), 'killer task')} ({percent(killers['tasks'].sum() / rows['tasks'].sum())} "
+            f"{counted(tasks, 'killer task')} ({percent(tasks / rows['tasks'].sum())} "
             f"of those that failed) had {percent(killers['failures'].sum() / rows['failures'].sum())} of all "
-            f"{count(rows['failures'].sum(), 'failure')}. The worst failed {most}."
+            f"{counted(rows['failures'].sum(), 'failure')}. The worst failed {most}."
         )
 
 
@@ -118,7 +120,7 @@ def _restarts(cause: str) -> Chart:
 def _same_or_another(rows: pd.DataFrame) -> str:
     """Killers are left out of the comparison: a few of them make most restarts, which are then not independent."""
     restarts, kept = rows["restarts"].sum(), rows["restarts"][rows["same_machine"]].sum()
-    said = f"Of {count(restarts, 'restart')} after a failure, {percent(kept / restarts)} were on the same machine."
+    said = f"Of {counted(restarts, 'restart')} after a failure, {percent(kept / restarts)} were on the same machine."
     others = rows[~rows["killer"]]
     same, another = (others[others["same_machine"] == side].sum(numeric_only=True) for side in (True, False))
     if not (same.ended and another.ended):

@@ -6,7 +6,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Missing, Parts, chart
 from foreshock.report.subject import Units
-from foreshock.report.wording import count, difference, percent
+from foreshock.report.wording import difference, percent
+from records.wording import counted
 from storage.aggregate_tables import FEATURES
 
 NO_ENDS = "No run that failed or finished has a usage window with its memory and a limit or request."
@@ -99,7 +100,7 @@ def cloud(rows: pd.DataFrame, units: Units) -> Parts:
     traces = [
         f.hovering(
             f.dots(name, own["cpu_avg"], own["memory_peak"], colour, size=[*own["size"]], opacity=0.55),
-            (count(runs, "run") for runs in own["runs"]),
+            (counted(runs, "run") for runs in own["runs"]),
         )
         for name, own, colour in f.present(rows, "outcome", colours)
     ]

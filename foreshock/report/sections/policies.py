@@ -9,8 +9,9 @@ from foreshock.report import figures as f
 from foreshock.report.chart import Chart, Panel, Parts
 from foreshock.report.snapshot import Snapshot
 from foreshock.report.subject import Subject, Units
-from foreshock.report.wording import amount, count, percent
+from foreshock.report.wording import amount, percent
 from foreshock.whatif import whatif
+from records.wording import counted
 from storage.tables import SCHEMA
 
 _NO_ACCESS = "Pricing policies needs the tables behind the views, which this login may not read."
@@ -41,13 +42,13 @@ def _draw(rows: pd.DataFrame, units: Units) -> Parts:
 
 def _price(row: pd.Series, units: Units) -> str:
     costs = {
-        f"lost {count(row.tasks_lost, 'task')} that went on to finish": row.tasks_lost,
-        f"given up {count(row.tasks_running, 'task')} still running": row.tasks_running,
-        f"delayed {count(row.tasks_delayed, 'task')} that finished": round(row.tasks_delayed),
+        f"lost {counted(row.tasks_lost, 'task')} that went on to finish": row.tasks_lost,
+        f"given up {counted(row.tasks_running, 'task')} still running": row.tasks_running,
+        f"delayed {counted(row.tasks_delayed, 'task')} that finished": round(row.tasks_delayed),
     }
     cost = " and ".join(said for said, number in costs.items() if number)
     return (
-        f"“{row.policy}”. It would have saved {count(row.schedulings_saved, 'scheduling')} "
+        f"“{row.policy}”. It would have saved {counted(row.schedulings_saved, 'scheduling')} "
         f"({percent(row.schedulings_saved / row.schedulings)}) and {amount(row.cpu_hours_saved)} {units.cpu_hours} of "
         f"CPU, {f'but {cost}' if cost else 'and lost no task that went on to finish'}."
     )

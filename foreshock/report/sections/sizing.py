@@ -5,7 +5,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Chart, Missing, Parts, chart
 from foreshock.report.subject import Units
-from foreshock.report.wording import RESOURCES, amount, capital, count, percent
+from foreshock.report.wording import RESOURCES, amount, capital, percent
+from records.wording import counted
 
 SHOWN = 10
 NO_USAGE = "No job has usage records and a request to compare them with."
@@ -41,13 +42,13 @@ def totals(rows: pd.DataFrame, units: Units) -> Parts:
         yield f.figure(capital(word), [trace], x, f.list_axis("Level", levels))
         yield _change(row, units)
     if young := rows["young_jobs"].max():
-        which = "Every job" if young == rows["jobs"].max() else f"{young:,} of {count(rows['jobs'].max(), 'job')}"
+        which = "Every job" if young == rows["jobs"].max() else f"{young:,} of {counted(rows['jobs'].max(), 'job')}"
         yield f"{which} had less than a day of usage, which may miss peaks, so the margins are wider."
 
 
 def _change(row: pd.Series, units: Units) -> str:
-    moves = {f"free {percent(row.freed / row.requested)} in {count(row.shrinking, 'job')}": row.shrinking}
-    moves[f"add {percent(row.added / row.requested)} in {count(row.growing, 'job')}"] = row.growing
+    moves = {f"free {percent(row.freed / row.requested)} in {counted(row.shrinking, 'job')}": row.shrinking}
+    moves[f"add {percent(row.added / row.requested)} in {counted(row.growing, 'job')}"] = row.growing
     requested = f"{amount(row.requested)} {units.of(f'{row.resource}_hours')} of {RESOURCES[row.resource]}"
     changes = " and ".join(move for move, jobs in moves.items() if jobs) or "change nothing"
     said = f"Of the {requested} that jobs with usage requested, the recommendations {changes}."

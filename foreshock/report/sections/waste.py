@@ -5,7 +5,8 @@ import pandas as pd
 from foreshock.report import figures as f
 from foreshock.report.chart import Chart, Missing, Parts, chart
 from foreshock.report.subject import Units
-from foreshock.report.wording import RESOURCES, amount, capital, count, percent
+from foreshock.report.wording import RESOURCES, amount, capital, percent
+from records.wording import counted
 from storage.views.machines import FALSE_ALARM, FEWEST_OWNERS
 
 SHOWN = 10
@@ -43,7 +44,7 @@ def _waste(subject: str) -> Chart:
         if top.failed_cpu_hours:
             yield (
                 f"One {subject}, {top[1]}, accounts for {percent(top.failed_cpu_hours / top.all_failed_cpu_hours)} of "
-                f"the CPU time held by failed runs, in {count(top.failed_runs, 'failure')}."
+                f"the CPU time held by failed runs, in {counted(top.failed_runs, 'failure')}."
             )
 
     return waste
@@ -51,7 +52,7 @@ def _waste(subject: str) -> Chart:
 
 def _overall(row: pd.Series, units: Units) -> str:
     said = (
-        f"{row.all_failed_runs:,.0f} of {count(row.all_runs, 'ended run')} failed or were lost "
+        f"{row.all_failed_runs:,.0f} of {counted(row.all_runs, 'ended run')} failed or were lost "
         f"({percent(row.all_failed_runs / row.all_runs)})."
     )
     if not row.all_failed_cpu_hours:
@@ -77,7 +78,7 @@ def _overall(row: pd.Series, units: Units) -> str:
 def machines(rows: pd.DataFrame, units: Units) -> Parts:
     rows = rows.assign(verdict=rows["unusual"].map({True: "unusual", False: "not unusual"}))
     traces = [
-        f.bars(verdict, own["machine"], own["failed_jobs"], colour, (count(n, "owner") for n in own["failed_owners"]))
+        f.bars(verdict, own["machine"], own["failed_jobs"], colour, (counted(n, "owner") for n in own["failed_owners"]))
         for verdict, own, colour in f.present(rows, "verdict", {"unusual": f.RED, "not unusual": f.GREY})
     ]
     traces.append(
@@ -88,9 +89,9 @@ def machines(rows: pd.DataFrame, units: Units) -> Parts:
     top = next(rows.itertuples())
     if top.unusual:
         yield (
-            f"Unrelated jobs failed unusually often on {top.all_unusual:,} of {count(top.all_machines, 'machine')}. "
-            f"On machine {top.machine}, {count(top.failed_jobs, 'job')} of {count(top.failed_owners, 'owner')} failed, "
-            f"where {top.expected_jobs:.1f} were expected."
+            f"Unrelated jobs failed unusually often on {top.all_unusual:,} of {counted(top.all_machines, 'machine')}. "
+            f"On machine {top.machine}, {counted(top.failed_jobs, 'job')} of {counted(top.failed_owners, 'owner')} "
+            f"failed, where {top.expected_jobs:.1f} were expected."
         )
     else:
         yield f"No machine, of {top.all_machines:,} with ended runs, is shown to fail unrelated jobs unusually often."
