@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from foreshock.commands.options import ModelFile, NoLearn, Timezone, TraceStart
+from foreshock.commands.options import ModelFile, NoLearn, Timezone, TraceStart, check_out
 from records.errors import ForeshockError
 
 
@@ -31,8 +31,8 @@ def evaluate(
     timezone: Timezone = None,
 ) -> None:
     """Measure the predictions on a trace, beside plain rules. Needs no Kafka or database."""
-    if out and (out.is_dir() or not out.parent.is_dir()):
-        raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
+    if out:
+        check_out(out)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise ForeshockError(f"--out writes a web page, so {out} must end in .html. For JSON, use --json.")
 

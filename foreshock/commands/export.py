@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foreshock.commands.options import check_out
 from records.errors import ForeshockError
+from records.wording import counted
 
 if TYPE_CHECKING:
     from storage.database import Database
@@ -27,8 +29,7 @@ def export(
     """Write a view, or the features with their labels, to a Parquet or CSV file."""
     if not out.name.lower().endswith((".parquet", ".csv", ".csv.gz")):
         raise ForeshockError(f"{out} does not say which format to write: end its name in .parquet, .csv or .csv.gz.")
-    if out.is_dir() or not out.parent.is_dir():
-        raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
+    check_out(out)
 
     from foreshock import settings
     from foreshock.connections import open_to_read
@@ -39,7 +40,7 @@ def export(
         if cluster is not None:
             clusters.named(database, cluster)
         rows = _write(database, what, cluster, draft)
-    typer.echo(f"Wrote {rows:,} row{'' if rows == 1 else 's'} to {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    typer.echo(f"Wrote {counted(rows, 'row')} to {out} ({out.stat().st_size / 1e6:.1f} MB).")
 
 
 def _write(database: "Database", what: str, cluster: str | None, path: Path) -> int:

@@ -80,6 +80,11 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     return gathering
 
 
+def check_out(out: Path) -> None:
+    if out.is_dir() or not out.parent.is_dir():
+        raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
+
+
 def check_prediction(model: Path | None, no_predict: bool) -> None:
     if model and no_predict:
         raise ForeshockError("--model and --no-predict contradict each other.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from records.errors import ForeshockError
+from foreshock.commands.options import check_out
 
 
 def report(
@@ -13,8 +13,7 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
 ) -> None:
     """Write a cluster's findings and charts to one HTML file that works offline."""
-    if out.is_dir() or not out.parent.is_dir():
-        raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
+    check_out(out)
 
     from foreshock import settings
     from foreshock.connections import open_to_read

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foreshock.commands.options import Timezone, TraceStart
+from foreshock.commands.options import Timezone, TraceStart, check_out
 from records.errors import ForeshockError
 
 PARTS = {
@@ -45,8 +45,7 @@ def train(
         )
     if unknown := [part for part in only or () if part not in PARTS]:
         raise ForeshockError(f"--only {unknown[0]} names no part of a model. The parts are {', '.join(PARTS)}.")
-    if out.is_dir() or not out.parent.is_dir():
-        raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
+    check_out(out)
 
     from foreshock import offline
     from models.file import Model
