@@ -1,7 +1,7 @@
 """The JSON messages that subscribers read: alerts and rejects."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from hashlib import blake2b
 from typing import Any, Literal
 from urllib.parse import quote
@@ -9,7 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from records.results import AlertChange, SubjectType
-from records.schema import to_datetime
+from records.schema import to_datetime, unix_us
 
 
 class Alert(BaseModel):
@@ -92,9 +92,8 @@ def alert_event(change: AlertChange, cluster: str, replayed: bool) -> AlertEvent
 
 
 def enveloped(alert: Alert, subject: str, time: datetime, severity: Literal["warning", "critical"]) -> AlertEvent:
-    time_us = (time - to_datetime(0)) // timedelta(microseconds=1)
     return AlertEvent(
-        id=_digest(alert.id, alert.change, time_us, alert.tasks, alert.summary),
+        id=_digest(alert.id, alert.change, unix_us(time), alert.tasks, alert.summary),
         source=f"/foreshock/clusters/{quote(alert.cluster, safe='')}",
         type=f"foreshock.alert.{alert.kind}.{alert.change}",
         subject=subject,

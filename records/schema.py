@@ -210,3 +210,7 @@ def clock_after(records: pa.Table, earlier_us: int = 0) -> int:
 
 def to_datetime(time_us: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_us)
+
+
+def unix_us(moment: datetime) -> int:
+    return (moment - to_datetime(0)) // timedelta(microseconds=1)

@@ -1,7 +1,6 @@
 """What a trace's files may not say: when it began, and the time zone of its cluster."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from zoneinfo import available_timezones
 
 from records.errors import ForeshockError
@@ -27,7 +26,3 @@ def zone_named(text: str) -> str:
     if (name := zones.get(text.strip().lower())) is None:
         raise ForeshockError(f"{text!r} is not a time zone: give a name such as Europe/Oslo or UTC")
     return name
-
-
-def unix_us(moment: datetime) -> int:
-    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)

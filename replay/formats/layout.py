@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from records.codes import Kind
 from records.errors import ForeshockError
+from records.schema import unix_us
 from replay.files.rows import Opener
 from replay.formats.cells import Parser
-from replay.formats.clock import Clock, Stated, unix_us, zone_named
+from replay.formats.clock import Clock, Stated, zone_named
 from replay.formats.staging import Stage
 
 Values = dict[str, pa.Array]
