@@ -1,4 +1,4 @@
-"""Reads stored examples back into what the models learn from."""
+"""Lays out examples for storing, and reads them back into what the models learn from."""
 
 from dataclasses import dataclass, fields
 from enum import IntEnum
@@ -117,6 +117,12 @@ def continuations(examples: pa.Table) -> Continuations:
     history = np.where(remembered[:, :, None], windows[before], np.float32("nan"))
     future = np.where(follows[after].cumprod(axis=1)[:, :, None], windows[after], np.float32("nan"))
     return Continuations(known_us, history, future)[np.argsort(known_us, kind="stable")]
+
+
+def encode(rows: np.ndarray) -> pa.Array:
+    """Returns the `inputs` column of EXAMPLES: the bytes of each row."""
+    inputs = pa.Array.from_buffers(pa.binary(rows.itemsize), len(rows), [None, pa.py_buffer(rows.view(np.uint8))])
+    return inputs.cast(pa.binary())
 
 
 def decode(examples: pa.Table, heads: tuple[Head, ...], layout: np.dtype) -> tuple[pa.Table, np.ndarray]:

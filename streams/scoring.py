@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from models import features
-from models.examples import BLOCK, Head
+from models.examples import BLOCK, Head, encode
 from models.exhaustion import windows_left
 from models.file import Model
 from models.killers import is_killer
@@ -105,7 +105,6 @@ def ids(journal: Journal, heap: Heap, jobs: np.ndarray, tasks: np.ndarray) -> li
 
 
 def _table(journal: Journal, heap: Heap, heads: np.ndarray, moments: np.ndarray, rows: np.ndarray) -> pa.Table:
-    inputs = pa.Array.from_buffers(pa.binary(rows.itemsize), len(rows), [None, pa.py_buffer(rows.view(np.uint8))])
     names = ids(journal, heap, moments["job"], moments["task"])
     columns = [heads.astype(np.int16), moments["subject"], moments["time_us"], *names, moments["weight"]]
-    return pa.table([*columns, inputs.cast(pa.binary())], schema=EXAMPLES)
+    return pa.table([*columns, encode(rows)], schema=EXAMPLES)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from models.examples import Head
+from models.examples import Head, encode
 from models.factors import EXAMPLE
 from models.file import Model
 from records.results import EXAMPLES
@@ -58,8 +58,7 @@ def _examples(closed: Closed, factors: np.ndarray, said: dict[str, np.ndarray], 
     rows["sampling"] = per_machine
     for name, values in said.items():
         rows[name] = values[drawn]
-    inputs = pa.Array.from_buffers(pa.binary(rows.itemsize), len(rows), [None, pa.py_buffer(rows.view(np.uint8))])
     columns = [np.full(len(drawn), Head.TENANT, np.int16), subject[drawn], closed.spread(closed.ends_us)[drawn]]
     names = [closed.jobs.take(drawn), closed.tasks.take(drawn)]
     weight = (1 / chance[drawn]).astype(np.float32)
-    return pa.table([*columns, *names, weight, inputs.cast(pa.binary())], schema=EXAMPLES)
+    return pa.table([*columns, *names, weight, encode(rows)], schema=EXAMPLES)
