@@ -12,6 +12,7 @@ import numpy as np
 
 from models import regression
 from models.factors import NAMES, Readings, places
+from models.trees import REPEATABLE, load_trees
 
 FEWEST_READINGS = 200
 MOST_CHANGE = 1.5
@@ -35,11 +36,7 @@ _TREES = {
     "lambda_l2": 100,
     "feature_fraction": 0.6,
     "max_bin": 63,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "seed": 0,
-    "verbosity": -1,
+    **REPEATABLE,
 }
 
 
@@ -67,9 +64,7 @@ class Performance:
 
     @cached_property
     def _booster(self) -> Any:
-        import lightgbm
-
-        return lightgbm.Booster(model_str=self.trees)
+        return load_trees(self.trees)
 
     def predict(self, factors: np.ndarray) -> np.ndarray:
         """Returns CPI. A row's result does not depend on the other rows."""

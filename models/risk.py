@@ -14,6 +14,7 @@ import numpy as np
 from models import features, regression
 from models.examples import Outcomes
 from models.neighbours import Neighbours, grades
+from models.trees import REPEATABLE, load_trees
 from records.codes import Verdict
 
 PRIOR_LOG_ODDS = -3.0
@@ -31,11 +32,7 @@ _TREES = {
     "max_delta_step": 3,
     "feature_fraction": 0.4,
     "max_bin": 63,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "seed": 0,
-    "verbosity": -1,
+    **REPEATABLE,
 }
 _STRENGTH = {
     features.RUN: {"num_iterations": 12, "num_leaves": 7, "min_data_in_leaf": 40, "lambda_l2": 100},
@@ -53,9 +50,7 @@ class Layer:
 
     @cached_property
     def booster(self) -> Any:
-        import lightgbm
-
-        return lightgbm.Booster(model_str=self.trees)
+        return load_trees(self.trees)
 
     @property
     def knows_usage(self) -> bool:
