@@ -7,11 +7,13 @@ from records.messages import Outgoing
 from storage.database import transaction
 from storage.tables import outbox
 
+MESSAGES_AT_A_TIME = 10_000
+
 
 @transaction
-def oldest(connection: sa.Connection, partition: int, limit: int = 10_000) -> dict[int, Outgoing]:
+def oldest(connection: sa.Connection, partition: int) -> dict[int, Outgoing]:
     """Returns a partition's unsent messages by id, in the order in which they were written."""
-    rows = connection.execute(outbox.select().filter_by(partition=partition).order_by("id").limit(limit))
+    rows = connection.execute(outbox.select().filter_by(partition=partition).order_by("id").limit(MESSAGES_AT_A_TIME))
     return {row.id: Outgoing(row.topic, row.key, row.value, row.content_type) for row in rows}
 
 
