@@ -17,9 +17,11 @@ NARROW = (
     *("cpu_share", "memory_share", "memory_assigned", "memory_bandwidth", "network_in", "network_out"),
     *("disk_io_avg", "load_1"),
 )
+DEDICATED = "-1"
+"""Google's traces give all dedicated machines this id, so it is no one machine, and its tasks are no neighbours."""
+
 _TENANCY = pa.array([EventType.SCHEDULE, *ENDS], pa.int8())
-_NOWHERE = pa.array([None, "-1"], pa.string())
-"""Google's traces give all dedicated machines the id -1, so the tasks on it are no neighbours."""
+_NOWHERE = pa.array([None, DEDICATED], pa.string())
 
 
 def is_online(tier: np.ndarray, scheduling_class: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Views of a cluster's machines: what they are, when they come and go, and where work fails."""
 
 from records.codes import EventType
+from records.placement import DEDICATED
 from storage.aggregate_tables import MACHINE_RUNS, MACHINE_VICTIMS
 from storage.views.definition import Column, fields
 from storage.views.inputs import AFTER_TRACE
@@ -95,7 +96,7 @@ MACHINE_FAILURES = view(
         SELECT cluster, machine, runs, failures, coalesce(jobs, 0) AS jobs, coalesce(owners, 0) AS owners,
             runs * {ratio("coalesce(sum(jobs) OVER fleet, 0)", "sum(runs) OVER fleet")} AS expected,
             count(*) OVER fleet AS machines
-        FROM {_COUNTS} counts WINDOW fleet AS (PARTITION BY cluster)
+        FROM {_COUNTS} counts WHERE machine <> '{DEDICATED}' WINDOW fleet AS (PARTITION BY cluster)
     ) t""",
     *fields("t", ["machine"]),
     Column("runs", "runs", "How many runs ended on it."),

@@ -29,6 +29,7 @@ def _failures(history):
     runs = history.runs
     runs = runs[runs.attempt & runs.end_machine.notna() & ~runs.alloc_set]
     runs = runs.assign(machine=as_text(runs.end_machine), owner=runs.job.map(history.owners))
+    runs = runs[runs.machine != "-1"]  # all of Google's dedicated machines
     counts = runs.groupby("machine").failed.agg(runs="size", failures="sum")
     firsts = runs[runs.failed & (runs.end_failures == 1)]
     firsts = firsts.assign(owner=firsts.owner.astype(object).fillna(firsts.job)).groupby("machine")

@@ -113,6 +113,14 @@ def test_only_the_machine_where_unrelated_jobs_fail_is_unusual(told):
     assert told(story)("machine_failures", "machine", "failed_jobs", where="unusual") == [("bad", 12)]
 
 
+def test_googles_dedicated_machines_are_neither_one_machine_nor_part_of_the_fleet(told):
+    story = Story()
+    for job in range(4):
+        story.about(job=f"job{job}", owner=f"owner{job}").start(0, machine="-1").wait(1).fail()
+        story.start(1, machine="m1").wait(1).finish()
+    assert told(story)("machine_failures", "machine", "runs", "expected_jobs") == [("m1", 4, 0)]
+
+
 def test_no_amount_breaks_a_view(told):
     story = Story()
     for task, amount in enumerate((0.0, None, 1e-300, 1e-29, 1e29, 1e300)):
