@@ -58,7 +58,7 @@ def _pages(site: Site, cluster: str) -> dict[str, str]:
         order by (evidence ->> 'failures')::int desc nulls last, random() limit 1""",
         cluster,
     )[0]
-    machine = site.value("select machine from task_attempts where (cluster, job) = (%s, %s) limit 1", cluster, job)
+    machine = site.value("select machine from attempts where (cluster, job) = (%s, %s) limit 1", cluster, job)
 
     def page(path: str, **values: str) -> str:
         return f"/{path}?{urlencode({'cluster': cluster, **values})}"

@@ -23,7 +23,7 @@ RUNS = query(
     SELECT a.task, started_at, ended_at, outcome, reason, exit_code, machine, risk_at_start, before_trace,
         cpu_request, cpu_limit, memory_request, memory_limit
     FROM {LISTED}, LATERAL (
-        SELECT * FROM task_attempts WHERE {ITS} AND started_at <= {{until}}
+        SELECT * FROM attempts WHERE {ITS} AND started_at <= {{until}}
         ORDER BY started_at DESC, ended_at DESC LIMIT {{rows}}
     ) a
     ORDER BY t.place, started_at DESC, ended_at DESC

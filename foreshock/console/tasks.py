@@ -35,7 +35,7 @@ def _states_of(tasks: str) -> str:
             ORDER BY time DESC LIMIT 1) AS risk
     FROM {tasks}
     LEFT JOIN LATERAL (
-        SELECT * FROM task_attempts WHERE {ITS}
+        SELECT * FROM attempts WHERE {ITS}
         ORDER BY started_at DESC, ended_at DESC LIMIT 1
     ) a ON true"""
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from records.schema import SECOND_US
 from storage.aggregate_tables import RUN_ENDS, WINDOW_US
-from storage.views.definition import Column, Select, View, fields
-from storage.views.outcomes import ATTEMPTS, END, RISKIEST_COUNT, START
+from storage.views.definition import Column, fields
+from storage.views.outcomes import RISKIEST_COUNT
 from storage.views.sums import entries, total, view
 
 FAILURE_WINDOWS = view(
@@ -19,26 +19,6 @@ FAILURE_WINDOWS = view(
     Column("failed_hours", "sum(failed_s) / 3600", "How long the failed ones had run."),
     Column("failed_cpu_hours", "sum(failed_cpu_s) / 3600", "The same, times the CPU that they requested."),
     Column("failed_memory_hours", "sum(failed_memory_s) / 3600", "The same, times the memory that they requested."),
-)
-
-TASK_ATTEMPTS = View(
-    "task_attempts",
-    "The rows of attempts, with their limits. Each end is looked up on its own: quick for a few runs, slow for all.",
-    [
-        Select(
-            [
-                *(c for c in ATTEMPTS.columns if c.name not in ("model", "alloc_set", "disk_request")),
-                *fields("s", ["cpu_limit", "memory_limit"]),
-            ],
-            f"""task_events s
-            LEFT JOIN LATERAL (
-                SELECT time, type, reason, exit_code FROM task_events
-                WHERE (cluster, job, task, run) = (s.cluster, s.job, s.task, s.seq) AND type IN {END} AND time >= s.time
-                ORDER BY time LIMIT 1
-            ) e ON true
-            WHERE s.type = {START}""",
-        )
-    ],
 )
 
 JOB_OWNERS = view(
@@ -66,4 +46,4 @@ REPLAY_SIZES = view(
     Column("records", "max(first_seq + records)", "How many records its replays hold, rejects included."),
 )
 
-VIEWS = [FAILURE_WINDOWS, TASK_ATTEMPTS, JOB_OWNERS, RISKIEST_JOBS, REPLAY_SIZES]
+VIEWS = [FAILURE_WINDOWS, JOB_OWNERS, RISKIEST_JOBS, REPLAY_SIZES]

@@ -44,11 +44,17 @@ ATTEMPTS = View(
                 *fields("s", ["job", "task", "machine"]),
                 *LIFE,
                 *fields("s", ["knn_outcome", "owner", "priority", "tier", "scheduling_class", "alloc_set"]),
-                *fields("s", ["cpu_request", "memory_request", "disk_request", "machines"]),
+                *fields(
+                    "s", ["cpu_request", "memory_request", "disk_request", "machines", "cpu_limit", "memory_limit"]
+                ),
             ],
+            # With a plain join, each run of a crash loop would read all of its task's events.
             f"""task_events s
-            LEFT JOIN task_events e ON (e.cluster, e.job, e.task, e.run) = (s.cluster, s.job, s.task, s.seq)
-                AND e.type IN {END}
+            LEFT JOIN LATERAL (
+                SELECT time, type, reason, exit_code FROM task_events
+                WHERE (cluster, job, task, run) = (s.cluster, s.job, s.task, s.seq) AND type IN {END} AND time >= s.time
+                ORDER BY time LIMIT 1
+            ) e ON true
             LEFT JOIN models m ON m.id = s.model_id
             WHERE s.type = {START}""",
         )

@@ -151,11 +151,6 @@ def test_failures_over_time_add_up_to_the_attempts(filled):
             "select sum(runs), sum(failed_runs), round(sum(failed_cpu_hours)::numeric * 3600) from failure_windows"
         )
         assert connection.execute(windows).fetchone() == (5, 4, 4 * 20 * 2)
-        runs = "select job, task, started_at, ended_at, outcome, exit_code from {} order by 1, 2, 3"
-        assert (
-            connection.execute(runs.format("task_attempts")).fetchall()
-            == connection.execute(runs.format("attempts")).fetchall()
-        )
 
 
 def test_every_kind_of_alert_has_its_own_advice():

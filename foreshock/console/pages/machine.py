@@ -46,7 +46,7 @@ RUNS = query(
     "machine-runs",
     f"""
     SELECT job, task, started_at, ended_at, outcome, reason, exit_code, before_trace
-    FROM task_attempts WHERE {OF_MACHINE} AND started_at <= {{until}}
+    FROM attempts WHERE {OF_MACHINE} AND started_at <= {{until}}
         AND started_at > (SELECT least(clock, {{until}}) - interval '1 day' FROM clusters WHERE cluster = {{cluster}})
     ORDER BY started_at DESC LIMIT {{rows}}
     """,
