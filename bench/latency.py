@@ -106,11 +106,15 @@ def main(
     tasks: Annotated[int, typer.Option(help="Live tasks.")] = 200_000,
     probes: Annotated[int, typer.Option(help="Probes a second.")] = 20,
     lateness: Annotated[float, typer.Option(help="Intake's allowance, in seconds.")] = 1.0,
+    partitions: Annotated[int, typer.Option(help="The cluster's partitions.")] = 4,
 ) -> None:
     """Time crash-loop alerts while intake and one worker take a steady stream of JSON records."""
     with rig.scratch_site() as site:
         site.run("db", "migrate")
-        with site.running("worker") as worker, site.running("intake", "--lateness", lateness) as intake:
+        with (
+            site.running("worker") as worker,
+            site.running("intake", "--lateness", lateness, partitions=partitions) as intake,
+        ):
             rig.replay(site, rig.warm_up_trace(), "warm-up", [worker])
             rig.await_log(intake, "Reading")
             pids = {"intake": intake.pid, "worker": worker.pid}
