@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from records.codes import EventType, Kind, Tier
 from records.errors import ForeshockError
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, clock_after, column, contiguous
+from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, clock_after, column, contiguous, distinct_kinds
 
 VERSION = 2
 MAGIC = b"FSHK"
@@ -165,7 +165,7 @@ def _check_values(columns: dict[str, pa.Array], header: Header) -> None:
     if np.any(np.diff(columns["seq"].to_numpy()) <= 0):
         raise ValueError("seq does not rise")
     kinds = columns["kind"].to_numpy()
-    for kind in map(Kind, np.flatnonzero(np.bincount(kinds)).tolist()):
+    for kind in distinct_kinds(kinds):
         for name in REQUIRED[kind]:
             if name not in columns or (columns[name].null_count and columns[name].filter(kinds == kind).null_count):
                 raise ValueError(f"a {kind.name.lower()} record has no {name}")

@@ -194,6 +194,10 @@ def concat(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
 
 
+def distinct_kinds(kinds: np.ndarray) -> list[Kind]:
+    return [*map(Kind, np.flatnonzero(np.bincount(kinds)).tolist())]
+
+
 def moves_clock(records: pa.Table) -> np.ndarray:
     """Marks the records whose time moves the cluster's clock."""
     return _DRIVES[records["kind"].to_numpy()] & (records["time_us"].to_numpy() < AFTER_TRACE_US)

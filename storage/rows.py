@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from records.codes import Kind
 from records.messages import AlertEvent, Outgoing
 from records.results import Results
+from records.schema import distinct_kinds
 from storage import tables
 from storage.clusters import Cluster
 from storage.totals import Totals
@@ -51,7 +52,7 @@ def rows_of(results: Results, cluster: str, model_id: int | None) -> dict[sa.Tab
             tables.machine_windows, results.machine_windows, cluster=cluster, **scored
         )
     kinds = records["kind"].to_numpy()
-    for kind in map(Kind, np.flatnonzero(np.bincount(kinds)).tolist()):
+    for kind in distinct_kinds(kinds):
         table, chosen = by_kind[kind], np.flatnonzero(kinds == kind)
         own = records.select([name for name in records.column_names if tables.TIME_COLUMNS.get(name, name) in table.c])
         rows[table] = shaped(table, own if len(chosen) == len(kinds) else own.take(chosen), cluster=cluster)
