@@ -21,7 +21,7 @@ def user_cache() -> Path:
     return platformdirs.user_cache_path("foreshock")
 
 
-def fetch_once(title: str, folder: Path, fill: Callable[[Path], None]) -> Path:
+def fetch_once(title: str, folder: Path, fill: Callable[[Path], None], verb: str = "Fetching") -> Path:
     """Returns `folder`, which `fill` has filled to the end, now or earlier. Concurrent callers fetch only once.
 
     A marker, not a rename, says that it is whole, because conda packages cannot be moved once installed.
@@ -32,7 +32,7 @@ def fetch_once(title: str, folder: Path, fill: Callable[[Path], None]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with locked(folder.with_name(f"{folder.name}.lock")):
             if not (folder / COMPLETE).exists():
-                log.info("Fetching %s into %s (first use only)", title, folder)
+                log.info("%s %s into %s (first use only)", verb, title, folder)
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 fill(folder)

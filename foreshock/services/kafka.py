@@ -15,10 +15,11 @@ from confluent_kafka.admin import AdminClient
 
 from foreshock.services.cache import fetch_once, user_cache
 from foreshock.services.child import run_child
+from foreshock.services.class_archive import LIST, ClassArchive
 from foreshock.services.java import copy_jars, find_java
 from foreshock.services.keeper import Server
 from foreshock.services.ports import HOST, claim_port, is_listening
-from foreshock.services.sharing import hold, last_lines
+from foreshock.services.sharing import hold, last_lines, server_pid
 from records.errors import ForeshockError
 
 VERSION = "4.3.2"
@@ -31,6 +32,7 @@ JAVA_OPTIONS = [
     "-Xms128m",
     "-Xmx512m",
     "-XX:+UseSerialGC",
+    "-XX:MetaspaceSize=128m",  # or loading classes sets off full collections
     "-XX:TieredStopAtLevel=1",  # the broker mostly moves bytes, and the optimising compiler would cost more than it won
     "-XX:+ExitOnOutOfMemoryError",  # the keeper then starts it again
     "-XX:-UsePerfData",
@@ -76,18 +78,27 @@ def local_kafka(home: Path, properties: Mapping[str, str] | None = None) -> Iter
     folder = home.absolute() / "kafka"
     with hold("Kafka", folder, partial(_prepare, folder, properties or {}), partial(_answers, folder)):
         yield f"{HOST}:{_port(folder)}"
+    if (folder / LIST).exists() and not server_pid(folder):
+        java, archive = _java()
+        archive.make(java, folder / LIST)
 
 
 def _port(folder: Path) -> int:
     return int((folder / "port").read_text())
 
 
-def _prepare(folder: Path, extra: Mapping[str, str]) -> Server:
+def _java() -> tuple[list[str], ClassArchive]:
+    """Returns the command that runs Java with Kafka's jars, and their archive."""
     title = f"Apache Kafka {VERSION}"
     programs = fetch_once(title, user_cache() / f"kafka-{VERSION}", partial(copy_jars, title, ARTIFACTS))
+    java, jars = find_java(), os.pathsep.join(sorted(map(str, programs.glob("jars/*.jar"))))
     # Java reads file names in the locale's encoding, and a home may have any name.
-    java = ["env", "LC_ALL=C.UTF-8", str(find_java()), *JAVA_OPTIONS]
-    java += ["-cp", os.pathsep.join(sorted(map(str, programs.glob("jars/*.jar"))))]
+    return ["env", "LC_ALL=C.UTF-8", str(java), *JAVA_OPTIONS, "-cp", jars], ClassArchive.of(java, programs)
+
+
+def _prepare(folder: Path, extra: Mapping[str, str]) -> Server:
+    java, archive = _java()
+    java += archive.options()
     properties = _properties(claim_port(folder / "port"), claim_port(folder / "controller-port"), extra)
     if not (folder / "data").exists():
         _format(folder, java, properties)

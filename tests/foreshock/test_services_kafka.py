@@ -3,6 +3,7 @@ import os
 import signal
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaConsumer
@@ -10,6 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from foreshock.services.class_archive import ClassArchive
 from foreshock.services.kafka import local_kafka
 from foreshock.services.ports import claim_port
 from foreshock.services.sharing import server_pid
@@ -95,6 +97,22 @@ def test_further_listeners_join_the_usual_one(home, tmp_path):
     with local_kafka(home, properties):
         brokers = AdminClient(client).list_topics(timeout=30).brokers
     assert [f"{broker.host}:{broker.port}" for broker in brokers.values()] == [guarded]
+
+
+def test_a_later_start_shares_the_classes_of_the_first(home):
+    with local_kafka(home):
+        pass
+    with local_kafka(home):
+        mapped = Path(f"/proc/{server_pid(home / 'kafka')}/maps").read_text()
+    assert "/classes-" in mapped
+
+
+def test_a_java_that_makes_no_archive_runs_without_and_is_asked_once(tmp_path):
+    archive, listed = ClassArchive(tmp_path / "archive"), tmp_path / "listed"
+    assert "DumpLoadedClassList" in archive.options()[0]
+    listed.touch()
+    archive.make(["sh", "-c", "echo half > classes.jsa; exit 1", "java"], listed)
+    assert (archive.options(), listed.exists()) == ([], False)
 
 
 def test_a_bad_setting_is_named(home):
