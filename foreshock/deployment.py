@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from foreshock import topics
+from foreshock.background import in_background
 from foreshock.connections import open_broker, open_store
 from foreshock.settings import Settings
 from records.broker import Broker
@@ -34,10 +35,10 @@ def deploy(
     A `patient` caller waits for a service that is down, and any other gets an error. `role` names its database
     sessions. `meanwhile` is called as soon as the database is ready, while Kafka may still be starting.
     """
-    with ExitStack() as services:
+    with _left_together() as (kafka, postgres):
         with ThreadPoolExecutor(1) as pool:
-            starting_kafka = pool.submit(services.enter_context, open_broker(settings))
-            database = services.enter_context(open_store(settings, role, check=not patient))
+            starting_kafka = pool.submit(kafka.enter_context, open_broker(settings))
+            database = postgres.enter_context(open_store(settings, role, check=not patient))
             if meanwhile:
                 meanwhile(database)
             broker = starting_kafka.result().serving(database_id(database))
@@ -53,3 +54,17 @@ def deploy(
                 time.sleep(1)
         ownership.register(database, broker.topics.frames, layout.topic_id, layout.spans)
         yield Deployment(settings, broker, database)
+
+
+@contextmanager
+def _left_together() -> Iterator[tuple[ExitStack, ExitStack]]:
+    """Each local service takes a while to stop."""
+    first, second = ExitStack(), ExitStack()
+    try:
+        yield first, second
+    finally:
+        leaving_second = in_background("leave", second.close)
+        try:
+            first.close()
+        finally:
+            leaving_second.result()

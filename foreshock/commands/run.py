@@ -24,30 +24,38 @@ def run(
 ) -> None:
     """Replay a trace through Kafka into predictions, alerts and PostgreSQL. Starts and stops what it needs."""
     started_s = time.monotonic()
-    from foreshock import demo, replaying
     from foreshock.crew import Crew
-    from foreshock.deployment import deploy
-    from foreshock.summary import describe
-    from storage import partitioning
-    from storage.database import WORKER
-    from storage.summary import summarise
+    from foreshock.importing import importing
+    from foreshock.services.sharing import server_pid
 
     configured = load_settings(given)
     if trace is None:
+        from foreshock import demo
+
         trace = demo.trace(configured.home)
         if not given.model and not given.no_predict:
             given = replace(given, model=demo.model(configured.home))
-    wanted = request(trace, given)
-    crew = Crew(configured, log_level="warning")
-    # The crew is left first, so that its workers can save their state, and also if Kafka never comes up.
-    with (
-        crew,
-        deploy(
-            configured, meanwhile=lambda db: crew.start(WORKER, workers) if workers else crew.keep_a_worker(db)
-        ) as deployment,
-        crew,
-    ):
-        database = deployment.database
-        if stored := replaying.replay(deployment, wanted, wait=True, check=lambda: crew.keep_a_worker(database)):
-            partitioning.analyze(database, stored.id)
-            typer.echo(describe(stored.name, summarise(database, stored), time.monotonic() - started_s))
+    with Crew(configured, log_level="warning") as crew:
+        # Workers take longest to get ready. While the local database is not running, there can be none elsewhere.
+        if not configured.database_url and not server_pid(configured.home / "postgres"):
+            crew.start("worker", workers or 1, preload=not given.no_predict)
+        with importing():
+            from foreshock import replaying
+            from foreshock.deployment import deploy
+            from foreshock.summary import describe
+            from storage import partitioning
+            from storage.database import WORKER, Database
+            from storage.summary import summarise
+
+        def start_workers(database: Database) -> None:
+            if workers and not crew.has(WORKER):
+                crew.start(WORKER, workers)
+            crew.keep_a_worker(database)
+
+        wanted = request(trace, given)
+        # The crew is left first, so that its workers can save their state.
+        with deploy(configured, meanwhile=start_workers) as deployment, crew:
+            database = deployment.database
+            if stored := replaying.replay(deployment, wanted, wait=True, check=lambda: crew.keep_a_worker(database)):
+                partitioning.analyze(database, stored.id)
+                typer.echo(describe(stored.name, summarise(database, stored), time.monotonic() - started_s))

@@ -9,6 +9,7 @@ import signal
 import pandas as pd
 import pytest
 
+from foreshock.services.sharing import server_pid
 from records.broker import ALERT_KINDS
 from replay.simulator import simulate
 from tests.sites import Site, differences, new_database, until
@@ -92,6 +93,16 @@ def test_sql_prints_csv(done):
     query = "-- a comment first\nselect job, started_at from attempts where cluster = 'small'"
     printed = done.run("sql", "--format", "csv", query).stdout
     assert len([*csv.DictReader(io.StringIO(printed))]) == len(done.expected["attempts"])
+
+
+def test_with_local_services_a_bad_trace_starts_none_and_a_good_one_leaves_none(tmp_path):
+    site = Site("", "", tmp_path / "home")
+    (trace := tmp_path / "task_events.csv").touch()
+    assert site.run("run", trace, status=1).stderr.startswith("Error: ")
+    assert not (site.home / "kafka").exists()
+    trace.write_text("700000000,,1,0,5,1,ann,0,0,0.1,0.1,0,0\n")
+    assert "1 starts scored" in site.run("run", trace).stdout
+    assert [server_pid(site.home / name) for name in ("kafka", "postgres")] == [None, None]
 
 
 class TestWithWorkersRunning:
