@@ -49,6 +49,8 @@ def open_store(settings: Settings, role: str = "client", check: bool = True) -> 
         yield database
 
 
-def open_to_read(settings: Settings) -> AbstractContextManager["Database"]:
+@contextmanager
+def open_to_read(settings: Settings) -> Iterator["Database"]:
     """The user's own database may be open to us for reading only, so it is taken as it is."""
-    return open_database(settings) if settings.database_url else open_store(settings)
+    with open_database(settings) if settings.database_url else open_store(settings) as database, database.explaining():
+        yield database

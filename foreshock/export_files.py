@@ -17,10 +17,11 @@ from records.errors import ForeshockError
 @contextmanager
 def staged(out: Path) -> Iterator[Path]:
     """Yields a path in a scratch folder beside `out`. The file there becomes `out` if the block succeeds."""
+    target = out.resolve()  # a link is written through, and not replaced
     try:
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as scratch:
             yield (draft := Path(scratch, out.name))
-            draft.replace(out)
+            draft.replace(target)
     except OSError as error:
         raise ForeshockError(f"Cannot write {out}: {error.strerror or error}.") from None
 

@@ -9,10 +9,11 @@ from psycopg import errors, sql
 from sqlalchemy.exc import DBAPIError
 
 from records.errors import ForeshockError
-from storage.database import Database
+from storage.database import Database, execute, first_line
 from storage.migrate import LOCK
+from storage.roles import grant_reading, readers_role, role_exists
 from storage.tables import SCHEMA
-from storage.views import VIEWS, grant_reading, readers_role, role_exists
+from storage.views import VIEWS
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def add_analyst(database: Database, name: str) -> str:
     if not 0 < len(name.encode()) <= MAX_NAME_BYTES or not name.isprintable():
         raise ForeshockError(f"A login's name is 1 to {MAX_NAME_BYTES} printable bytes.")
     password = secrets.token_urlsafe(24)
-    with database.engine.connect() as connection:
+    with database.engine.begin() as connection:
         driver = connection.connection.driver_connection
         assert driver is not None
         readers = readers_role(connection)
@@ -39,14 +40,11 @@ def add_analyst(database: Database, name: str) -> str:
             ]
         elif not _is_member(connection, name, readers):
             raise ForeshockError(f"The role {name} exists and is not an analyst. Choose another name.")
-        if not role_exists(connection, readers):
-            statements.insert(0, "CREATE ROLE {readers}")
         try:
-            driver.execute(sql.SQL("; ".join(statements)).format(**names))
-        except (errors.InsufficientPrivilege, errors.ReservedName) as error:
-            raise ForeshockError(f"Cannot create the login {name}: {error}") from None
-        grant_reading(connection, connection.execute(sa.select(sa.func.current_schema())).scalar_one())
-        connection.commit()
+            _set_up(connection, readers)
+            execute(connection, sql.SQL("; ".join(statements)).format(**names))
+        except DBAPIError as error:
+            raise ForeshockError(f"Cannot create the login {name}: {first_line(error)}") from None
     return password
 
 
@@ -62,7 +60,7 @@ def reading_only(url: str, role: str, timeout_s: int) -> Database:
             connection.exec_driver_sql("SELECT FROM clusters LIMIT 0")
             schema = connection.execute(sa.select(sa.func.current_schema())).scalar_one()
             readers = readers_role(connection)
-            joined = _reads_as(connection, readers) or _join(connection, readers, schema)
+            joined = _reads_as(connection, readers) or _join(connection, readers)
             connection.commit()
     finally:
         given.engine.dispose()
@@ -96,21 +94,22 @@ def _reads_as(connection: sa.Connection, readers: str) -> bool:
     return bool(readable)
 
 
-def _join(connection: sa.Connection, readers: str, schema: str) -> bool:
-    """Creates the role if need be, lets it read, and makes this login a member. Returns whether that was allowed."""
+def _set_up(connection: sa.Connection, readers: str) -> None:
+    """Creates the role if need be, and lets it read every view."""
+    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK)))
+    if not role_exists(connection, readers):
+        execute(connection, sql.SQL("CREATE ROLE {}").format(sql.Identifier(readers)))
+    schema = connection.execute(sa.select(sa.func.current_schema())).scalar_one()
+    grant_reading(connection, readers, schema, (view.name for view in VIEWS))
 
-    def execute(statement: str) -> None:
-        text = sql.SQL(statement).format(sql.Identifier(readers)).as_string()
-        connection.exec_driver_sql(text, execution_options={"no_parameters": True})
 
+def _join(connection: sa.Connection, readers: str) -> bool:
+    """Sets up the role, and makes this login a member. Returns whether that was allowed."""
     try:
         with connection.begin_nested():
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK)))
-            if not role_exists(connection, readers):
-                execute("CREATE ROLE {}")
-            grant_reading(connection, schema)
+            _set_up(connection, readers)
             if not _reads_as(connection, readers):
-                execute("GRANT {} TO CURRENT_USER")
+                execute(connection, sql.SQL("GRANT {} TO CURRENT_USER").format(sql.Identifier(readers)))
     except DBAPIError as error:
         if not isinstance(error.orig, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
             raise

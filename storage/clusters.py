@@ -1,18 +1,32 @@
 """Clusters: creating, finding and dropping them, and how far their stream has been stored."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import pyarrow as pa
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import ARRAY, insert
+from sqlalchemy.dialects.postgresql import insert
 
 from records.errors import ForeshockError
 from storage import partitioning, tables
-from storage.database import Database, transaction
+from storage.database import Database, autocommitted, transaction
 
 LIVE = "live"
 MAX_NAME_LENGTH = 100
+
+# The lists travel as JSON, because psycopg writes an array with Python for each element.
+_PIN = f"""
+    INSERT INTO {tables.jobs} (cluster, job, owner, seq, family)
+    SELECT %(cluster)s, job, owner, seq::bigint, family::bigint FROM ROWS FROM (
+        json_array_elements_text(%(job)s::json), json_array_elements_text(%(owner)s::json),
+        json_array_elements_text(%(seq)s::json), json_array_elements_text(%(family)s::json)
+    ) AS sighted (job, owner, seq, family)
+    ON CONFLICT DO NOTHING"""
+_PINNED = f"""
+    SELECT json_object_agg(job, family) FROM {tables.jobs}
+    WHERE cluster = %(cluster)s AND job = ANY (ARRAY(SELECT json_array_elements_text(%(job)s::json)))"""
 
 
 @dataclass(frozen=True)
@@ -58,8 +72,30 @@ def named(connection: sa.Connection, name: str) -> Cluster:
     """Raises, listing those that there are, if there is no such cluster."""
     if row := connection.execute(tables.clusters.select().filter_by(name=name)).first():
         return Cluster(*row)
-    names = ", ".join(connection.scalars(sa.select(tables.clusters.c.name).order_by("name"))) or "none"
-    raise ForeshockError(f"There is no cluster named {name!r}. The database holds: {names}.")
+    raise _unknown(name, connection.scalars(sa.select(tables.clusters.c.name).order_by("name")).all())
+
+
+@transaction
+def names(connection: sa.Connection) -> Sequence[str]:
+    """Reads the view, which an analyst may do too."""
+    return connection.scalars(sa.text("SELECT cluster FROM clusters ORDER BY cluster")).all()
+
+
+def choose(stored: Sequence[str], name: str | None, how: str = "with --cluster") -> str:
+    """Returns the name if it is stored or, without one, the only one that is. `how` tells the user how to give one."""
+    if name is not None:
+        if name not in stored:
+            raise _unknown(name, stored)
+        return name
+    if not stored:
+        raise ForeshockError("Nothing is stored yet. Replay a trace with `foreshock run`.")
+    if len(stored) > 1:
+        raise ForeshockError(f"Choose a cluster {how}: {', '.join(stored)}.")
+    return stored[0]
+
+
+def _unknown(name: str, stored: Sequence[str]) -> ForeshockError:
+    return ForeshockError(f"There is no cluster named {name!r}. The database holds: {', '.join(stored) or 'none'}.")
 
 
 @transaction
@@ -88,17 +124,14 @@ def clocks(connection: sa.Connection) -> dict[Cluster, int]:
     return {Cluster(*row[:-1]): row[-1] for row in connection.execute(query.group_by(tables.clusters.c.name))}
 
 
-@transaction
+@autocommitted
 def pin_jobs(connection: sa.Connection, cluster: Cluster, sighted: pa.Table) -> dict[str, int]:
     """Stores the family of each job that has none yet, and returns the stored family of all of them."""
-    jobs = tables.jobs
-    arrays = {n: sa.literal(sighted[n].to_pylist(), ARRAY(type(jobs.c[n].type))) for n in sighted.column_names}
-    rows = sa.select(sa.literal(cluster.name), *(sa.func.unnest(array) for array in arrays.values()))
-    connection.execute(insert(jobs).from_select(["cluster", *arrays], rows).on_conflict_do_nothing())
-    stored = sa.select(jobs.c.job, jobs.c.family).where(
-        jobs.c.cluster == cluster.name, jobs.c.job == sa.any_(arrays["job"])
-    )
-    return {row.job: row.family for row in connection.execute(stored)}
+    lists = sighted.to_pydict()
+    values = {"cluster": cluster.name} | {name: msgspec.json.encode(each).decode() for name, each in lists.items()}
+    if connection.exec_driver_sql(_PIN, values, {"preserve_rowcount": True}).rowcount == len(sighted):
+        return dict(zip(lists["job"], lists["family"], strict=True))
+    return connection.exec_driver_sql(_PINNED, values).scalar_one() or {}
 
 
 @transaction

@@ -2,13 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 import adbc_driver_manager
 import adbc_driver_postgresql.dbapi
 import psycopg
+from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError
@@ -24,6 +26,10 @@ WORKER = "worker"
 PATIENCE_S = 10
 FROZEN_AFTER_S = 15
 SESSION = (
+    # Whatever the server's own defaults are, these are the spellings that the drivers and the output expect.
+    "-c client_encoding=UTF8",
+    "-c DateStyle=ISO",
+    "-c IntervalStyle=postgres",
     "-c TimeZone=UTC",
     "-c client_min_messages=warning",
     f"-c idle_in_transaction_session_timeout={FROZEN_AFTER_S}s",  # frees the locks of a frozen process
@@ -69,9 +75,17 @@ class Database:
             with self.connect() as connection:
                 version = connection.info.server_version
         except psycopg.OperationalError as error:
-            raise ForeshockError(f"Cannot connect to PostgreSQL at {self.place}: {_first_line(error)}") from None
+            raise ForeshockError(f"Cannot connect to PostgreSQL at {self.place}: {first_line(error)}") from None
         if version < 150_000:
             raise ForeshockError(f"PostgreSQL at {self.place} is version {version // 10_000}; 15 or later is needed.")
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns what the server refuses into ForeshockError: this login may lack a right, or the views be missing."""
+        try:
+            yield
+        except (psycopg.Error, DBAPIError) as error:
+            raise ForeshockError(f"Cannot read Foreshock's data at {self.place}: {first_line(error)}") from None
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Calls `attempt` until the server lets it through. It may have taken effect before it failed."""
@@ -80,12 +94,11 @@ class Database:
             try:
                 result = attempt()
             except (DBAPIError, psycopg.Error, adbc_driver_manager.Error) as error:
-                cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
-                if not _will_pass(cause):
+                if not _will_pass(driver_error(error)):
                     raise
                 self.down_since = self.down_since or time.monotonic()
                 if time.monotonic() >= next_warning:
-                    log.warning("Waiting for PostgreSQL at %s: %s", self.place, _first_line(cause))
+                    log.warning("Waiting for PostgreSQL at %s: %s", self.place, first_line(error))
                     next_warning = time.monotonic() + PATIENCE_S
                 time.sleep(0.5)
             else:
@@ -103,6 +116,25 @@ def transaction(work: Callable[Concatenate[Connection, P], T]) -> Callable[Conca
         def attempt() -> T:
             with database.engine.begin() as connection:
                 return work(connection, *args, **kwargs)
+
+        return database.patiently(attempt)
+
+    return run
+
+
+def execute(connection: Connection, statement: sql.Composable) -> None:
+    """Runs a statement as it was composed. A % in one of its names is no placeholder."""
+    connection.exec_driver_sql(statement.as_string(), execution_options={"no_parameters": True})
+
+
+def autocommitted(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Database, P], T]:
+    """Like `transaction`, but each statement commits by itself, which saves two round trips."""
+
+    @wraps(work)
+    def run(database: Database, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def attempt() -> T:
+            with database.engine.connect() as connection:
+                return work(connection.execution_options(isolation_level="AUTOCOMMIT"), *args, **kwargs)
 
         return database.patiently(attempt)
 
@@ -132,5 +164,11 @@ def _will_pass(error: BaseException) -> bool:
     return isinstance(error, psycopg.OperationalError | adbc_driver_manager.OperationalError) or "[libpq]" in str(error)
 
 
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
+def driver_error(error: BaseException) -> BaseException:
+    """Returns the error that SQLAlchemy has wrapped, if it has."""
+    return error.orig if isinstance(error, DBAPIError) and error.orig else error
+
+
+def first_line(error: BaseException) -> str:
+    """Returns the cause alone, without the statement."""
+    return str(driver_error(error)).strip().partition("\n")[0]

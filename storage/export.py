@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql
 from records.codes import CLOCK_KINDS
 from records.errors import ForeshockError
 from records.schema import FIELDS, RECORD
-from storage.database import Database
+from storage.database import Database, first_line
 from storage.tables import RECORD_TABLES, SCHEMA, SQL_TYPES, TIME, TIME_COLUMNS
 
 BATCH_BYTES = 8 << 20
@@ -97,4 +97,4 @@ def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
 
 
 def _failure(error: Exception) -> ForeshockError:
-    return ForeshockError(f"The query failed: {str(error).strip().splitlines()[0]}")
+    return ForeshockError(f"The query failed: {first_line(error)}")

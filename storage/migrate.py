@@ -38,6 +38,9 @@ def alembic_config(connection: sa.Connection) -> Config:
 def _migrate(connection: sa.Connection) -> None:
     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK)))
     if not sa.inspect(connection).has_schema(SCHEMA):
+        # SQL_ASCII stores whatever bytes it is given. Any other would refuse some cluster's names for ever.
+        if (encoding := connection.scalar(sa.text("SHOW server_encoding"))) not in ("UTF8", "SQL_ASCII"):
+            raise ForeshockError(f"The database's encoding is {encoding}. Use one that was created as UTF8.")
         connection.execute(sa.schema.CreateSchema(SCHEMA))
     revision = MigrationContext.configure(connection, opts={"version_table_schema": SCHEMA}).get_current_revision
     before = revision()

@@ -24,9 +24,5 @@ def remove(connection: sa.Connection, ids: list[int]) -> None:
 
 @transaction
 def holds_any_of(connection: sa.Connection, cluster: str) -> bool:
-    return (
-        connection.execute(
-            outbox.select().where(outbox.c.key.startswith(f"{cluster}/", autoescape=True)).limit(1)
-        ).first()
-        is not None
-    )
+    waiting = sa.exists().where(outbox.c.key.startswith(f"{cluster}/", autoescape=True))
+    return connection.execute(sa.select(waiting)).scalar_one()

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 from psycopg import sql
 
-from storage.database import transaction
+from storage.database import execute, transaction
 from storage.tables import BULK_TABLES, SCHEMA, clusters
 
 
@@ -60,7 +60,7 @@ def analyze(connection: sa.Connection, cluster_id: int) -> None:
     """Gives the planner statistics now, rather than when autovacuum comes round."""
     connection.exec_driver_sql("SET LOCAL default_statistics_target = 10")
     for table in BULK_TABLES:
-        _execute(connection, sql.SQL("ANALYZE (SKIP_LOCKED) {}").format(_qualified(name_of(table, cluster_id))))
+        execute(connection, sql.SQL("ANALYZE (SKIP_LOCKED) {}").format(_qualified(name_of(table, cluster_id))))
 
 
 def _exists(connection: sa.Connection, name: str) -> bool:
@@ -71,17 +71,13 @@ def _drop(connection: sa.Connection, names: list[str]) -> None:
     """Dropping locks the parent table. Giving up soon, to try again, keeps a long query from stalling the workers."""
     connection.exec_driver_sql("SET LOCAL lock_timeout = '300ms'")
     for name in names:
-        _execute(connection, sql.SQL("DROP TABLE {}").format(_qualified(name)))
+        execute(connection, sql.SQL("DROP TABLE {}").format(_qualified(name)))
 
 
 def _attach(connection: sa.Connection, parent: str, name: str, bounds: sql.Composable, options: sql.Composable) -> None:
     statements = sql.SQL("CREATE TABLE {0} (LIKE {1}) {2}; ALTER TABLE {1} ATTACH PARTITION {0} FOR VALUES {3}")
-    _execute(connection, statements.format(_qualified(name), _qualified(parent), options, bounds))
+    execute(connection, statements.format(_qualified(name), _qualified(parent), options, bounds))
 
 
 def _qualified(name: str) -> sql.Identifier:
     return sql.Identifier(SCHEMA, name)
-
-
-def _execute(connection: sa.Connection, statement: sql.Composed) -> None:
-    connection.exec_driver_sql(statement.as_string(), execution_options={"no_parameters": True})

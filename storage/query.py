@@ -51,5 +51,7 @@ def ask(connection: psycopg.Connection, query: str) -> Iterator[Answer]:
         yield Answer(columns, chain([first] if first else [], rows))
     except psycopg.Error as error:
         raise ForeshockError(f"The query failed: {error}") from None
+    except UnicodeEncodeError as error:
+        raise ForeshockError(f"The query is not UTF-8 text, at character {error.start + 1}.") from None
     finally:
         connection.close()

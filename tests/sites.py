@@ -119,10 +119,10 @@ def until(condition, what, timeout_s=180):
 
 
 @contextmanager
-def new_database(postgres):
+def new_database(postgres, options=""):
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(postgres, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} {options}")
     yield f"{postgres.rpartition('/')[0]}/{name}"
     with psycopg.connect(postgres, autocommit=True) as admin:
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

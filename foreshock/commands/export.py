@@ -38,7 +38,7 @@ def export(
 
     with open_to_read(settings.load()) as database, staged(out) as draft:
         if cluster is not None:
-            clusters.named(database, cluster)
+            clusters.choose(clusters.names(database), cluster)
         rows = _write(database, what, cluster, draft)
     typer.echo(f"Wrote {counted(rows, 'row')} to {out} ({out.stat().st_size / 1e6:.1f} MB).")
 
@@ -57,6 +57,6 @@ def _write(database: "Database", what: str, cluster: str | None, path: Path) -> 
 
     from foreshock.export_features import SCHEMA, labelled_starts
 
-    names = [cluster] if cluster else [found.name for found in clusters.every(database)]
+    names = [cluster] if cluster else clusters.names(database)
     starts = (labelled_starts(name, stored_records(database, name), path.parent) for name in names)
     return write(pa.RecordBatchReader.from_batches(SCHEMA, chain.from_iterable(starts)), path)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from foreshock.commands.options import check_out
+
 models = typer.Typer(help="List a cluster's models, pin one, or roll back.", invoke_without_command=True)
 
 ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", help="The cluster's name.")]
@@ -45,7 +47,8 @@ def pin(cluster: ClusterName, model: Annotated[str, typer.Argument(help="A liste
         found = clusters.named(database, cluster)
         if Path(model).is_file():
             loaded = Model.load(Path(model))
-            learning.add_model(database, found, model := loaded.name, loaded.to_bytes())
+            model = loaded.name
+            learning.add_model(database, found, model, loaded.to_bytes())
         learning.pin(database, found, learning.model_id(database, found, model))
     typer.echo(f"{cluster} is pinned to {model}, from its next record on.")
 
@@ -77,6 +80,8 @@ def rollback(cluster: ClusterName) -> None:
 @models.command()
 def save(cluster: ClusterName, model: ModelName, out: Annotated[Path, typer.Option(help="The file to write.")]) -> None:
     """Write a model that a cluster has learned to a file, for use with --model."""
+    check_out(out)
+
     from foreshock import settings
     from foreshock.connections import open_store
     from models.file import Model

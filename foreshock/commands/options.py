@@ -81,7 +81,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def check_out(out: Path) -> None:
-    if out.is_dir() or not out.parent.is_dir():
+    """A finished file takes the place of what was there, which must therefore be no folder, device or pipe."""
+    if (out.exists() and not out.is_file()) or not out.parent.is_dir():
         raise ForeshockError(f"{out} cannot be written: --out takes a file in a folder that exists.")
 
 

@@ -19,8 +19,6 @@ def sql(
     from foreshock.connections import open_to_read
     from storage.query import ask
 
-    with (
-        open_to_read(settings.load()) as database,
-        ask(database.connect(), sys.stdin.read() if query == "-" else query) as answer,
-    ):
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
+    with open_to_read(settings.load()) as database, ask(database.connect(), text) as answer:
         tabulation.WRITERS[output](answer, sys.stdout)

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from records.errors import ForeshockError
-
 if TYPE_CHECKING:
     from foreshock.whatif import Comparison, Price
 
@@ -44,12 +42,8 @@ def whatif(
         *map(pricing.Demote, lower_priority or ()),
     ]
     with open_to_read(settings.load()) as database:
-        names = [cluster] if cluster is not None else [found.name for found in clusters.every(database)]
-        if len(names) != 1:
-            raise ForeshockError(
-                f"Choose a cluster with --cluster: {', '.join(names)}." if names else "Nothing is stored yet."
-            )
-        comparison = pricing.whatif(database, names[0], policies or pricing.USUAL)
+        name = clusters.choose(clusters.names(database), cluster)
+        comparison = pricing.whatif(database, name, policies or pricing.USUAL)
     if as_json:
         typer.echo(json.dumps(asdict(comparison), indent=2))
     elif comparison.failures:

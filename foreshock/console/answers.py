@@ -73,17 +73,18 @@ def sources() -> Sources:
     return current_app.extensions["foreshock"]
 
 
-def ask(asked: Query, survey: bool = False, /, **given: object) -> Answer:
+def ask(asked: Query, /, **given: object) -> Answer:
     """Answers a quick query now, and raises Unavailable if it cannot. A slow one is only set going."""
     reader, values = sources().reader, {name: str(given[name]) for name in asked.parameters}
     if asked.slow:
         key = (asked.name, *values.values())
-        return Answer(asked, values, in_background(key, lambda: reader.rows(asked, values), survey))
+        return Answer(asked, values, kept_fresh(key, lambda: reader.rows(asked, values), asked.survey))
     result = Result(reader.rows(asked, values), time.monotonic())
     return Answer(asked, values, lambda: result)
 
 
-def in_background(key: Hashable, work: Callable[[], Any], survey: bool) -> Callable[[], Result]:
+def kept_fresh(key: Hashable, work: Callable[[], Any], survey: bool) -> Callable[[], Result]:
+    """Sets `work` going if it is due. A survey that has a result is not waited for again."""
     slot = (sources().surveys if survey else sources().lookups).ask(key, work)
     first_time = slot.result.value is None
     deadline_s = g.began_s + (PATIENCE_S if first_time or not survey else 0)

@@ -25,6 +25,7 @@ from foreshock.console.pages import alerts, exports, jobs, machine, models, over
 from foreshock.console.reader import Reader, Unavailable
 from foreshock.report import wording
 from records.wording import cause, counted
+from storage.database import first_line
 
 PAGES = (overview, alerts, jobs, machine, search, workload, models, exports)
 FILTERS = (
@@ -110,5 +111,5 @@ def _unavailable(error: Unavailable) -> ResponseReturnValue:
 
 
 def _misspelt(error: psycopg.DataError) -> ResponseReturnValue:
-    advice = wording.capital(str(error).partition("\n")[0])
+    advice = wording.capital(first_line(error))
     return render_template("trouble.html", problem="This address cannot be used", advice=advice, passing=False), 400

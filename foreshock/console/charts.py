@@ -10,6 +10,7 @@ from foreshock.console import formats
 from foreshock.console.reader import Row
 from foreshock.report import figures as f
 from foreshock.report.chart import Figure
+from foreshock.report.wording import capital
 from records.wording import cause
 
 HEIGHT = 250
@@ -37,7 +38,7 @@ def _over_time(traces: list[f.Trace], y: f.Axis, **layout: Any) -> Figure:
 
 def _scaled(unit: str, values: Sequence[float | None]) -> tuple[f.Axis, float]:
     name, size = formats.scale(unit, max((value or 0 for value in values), default=0))
-    return f.axis(name[:1].upper() + name[1:], hoverformat=",.3~r", separatethousands=True), size
+    return f.axis(capital(name), hoverformat=",.3~r", separatethousands=True), size
 
 
 def lines(series: Sequence[Series], unit: str) -> Figure | None:

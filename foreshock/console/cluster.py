@@ -7,8 +7,7 @@ from flask import abort, g, request
 
 from foreshock.console.answers import Answer, ask
 from foreshock.console.reader import Row, query
-from foreshock.report.subject import Subject
-from replay.simulator.tables import PLATFORM_NAMES
+from foreshock.report.subject import Subject, is_simulated
 from storage.clusters import LIVE
 
 BEHIND_AFTER_S = 120
@@ -75,9 +74,9 @@ def choose_cluster(name: str | None = None) -> Cluster:
     chosen = [row for row in rows if name in (None, row["cluster"])]
     if len(chosen) != 1:
         abort(404, f"There is no cluster named “{name}”." if name else "Choose a cluster first.")
-    machine = ask(PLATFORM, cluster=chosen[0]["cluster"]).first or {}
-    simulated = chosen[0]["cluster"] == "simulated" or machine.get("platform") in PLATFORM_NAMES.to_pylist()
-    g.cluster = Cluster.of(chosen[0], simulated)
+    (row,) = chosen
+    platforms = [machine["platform"] for machine in ask(PLATFORM, cluster=row["cluster"]).rows]
+    g.cluster = Cluster.of(row, is_simulated(row["cluster"], platforms))
     return g.cluster
 
 

@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 
 from records.errors import ForeshockError
 from storage.analysts import reading_only
-from storage.database import Database
+from storage.database import Database, driver_error, first_line
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +31,15 @@ Row = dict[str, Any]
 class Query:
     """`text` reads views only. Its `{names}` are parameters, of which `{rows}` bounds the answer.
 
-    A `slow` one reads more as the cluster grows, so it is answered in the background.
+    A `slow` one reads more as the cluster grows, so it is answered in the background. A `survey` is a slow one that
+    can take minutes.
     """
 
     name: str
     text: str
     rows: int = PAGE_ROWS
     slow: bool = False
+    survey: bool = False
 
     @property
     def parameters(self) -> list[str]:
@@ -54,9 +56,9 @@ class Query:
 QUERIES: dict[str, Query] = {}
 
 
-def query(name: str, text: str, rows: int = PAGE_ROWS, slow: bool = False) -> Query:
+def query(name: str, text: str, rows: int = PAGE_ROWS, slow: bool = False, survey: bool = False) -> Query:
     """Declares a query, which can then be exported by its name."""
-    QUERIES[name] = Query(name, textwrap.dedent(text).strip(), rows, slow)
+    QUERIES[name] = Query(name, textwrap.dedent(text).strip(), rows, slow or survey, survey)
     return QUERIES[name]
 
 
@@ -130,9 +132,8 @@ class Reader:
         try:
             yield
         except (psycopg.Error, DBAPIError) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            said = str(cause).strip().partition("\n")[0]
-            match cause:
+            said = first_line(error)
+            match driver_error(error):
                 case errors.QueryCanceled():
                     problem = "The database took too long to answer."
                     advice = "It may be busy. Try again in a moment."

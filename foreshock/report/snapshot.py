@@ -10,7 +10,6 @@ import psycopg
 import sqlalchemy as sa
 from psycopg import sql
 
-from records.errors import ForeshockError
 from storage.database import Database
 from storage.query import SHAPES
 
@@ -51,12 +50,8 @@ class Snapshot(Database):
 @contextmanager
 def snapshot(database: Database) -> Iterator[Snapshot]:
     """Holds no lock between queries, so workers carry on. A query that fails inside raises ForeshockError."""
-    try:
-        with database.connect() as holder:
-            holder.execute(_FROZEN)
-            holder.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-            ((exported,),) = holder.execute("SELECT pg_export_snapshot()")
-            yield Snapshot(database, exported)
-    except (psycopg.Error, sa.exc.DBAPIError) as error:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise ForeshockError(f"Cannot read the views at {database.place}: {cause}") from None
+    with database.explaining(), database.connect() as holder:
+        holder.execute(_FROZEN)
+        holder.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        ((exported,),) = holder.execute("SELECT pg_export_snapshot()")
+        yield Snapshot(database, exported)

@@ -1,5 +1,6 @@
 """The cluster that a report is about."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -7,8 +8,8 @@ import pandas as pd
 from psycopg import sql
 
 from foreshock.report.snapshot import Snapshot
-from records.errors import ForeshockError
 from replay.simulator.tables import PLATFORM_NAMES
+from storage.clusters import choose
 
 
 @dataclass(frozen=True)
@@ -65,19 +66,17 @@ class Subject:
         return UNITS.get(self.source.partition("-")[0], _UNKNOWN)
 
 
+def is_simulated(name: str, platforms: Iterable[str | None]) -> bool:
+    """The simulator's platforms have the same random names in every trace, whatever the cluster is called."""
+    return name == "simulated" or not set(PLATFORM_NAMES.to_pylist()).isdisjoint(platforms)
+
+
 def find_subject(stored: Snapshot, name: str | None) -> Subject:
     """Without a name, takes the only cluster. Raises ForeshockError, listing those that there are."""
     clusters = stored.rows("SELECT * FROM clusters ORDER BY cluster")
-    if clusters.empty:
-        raise ForeshockError("Nothing is stored yet. Replay a trace with `foreshock run`.")
-    chosen = clusters if name is None else clusters[clusters["cluster"] == name]
-    if len(chosen) != 1:
-        problem = "Name the cluster to report on" if name is None else f"There is no cluster named {name!r}"
-        raise ForeshockError(f"{problem}. The database holds: {', '.join(clusters['cluster'])}.")
-    (row,) = chosen.itertuples()
-    # The simulator's platforms have the same random names in every trace, whatever the cluster is called.
-    platforms = stored.rows(sql.SQL(_PLATFORMS).format(row.cluster).as_string())["platform"]
-    simulated = row.cluster == "simulated" or platforms.isin(PLATFORM_NAMES.to_pylist()).any()
+    name = choose([*clusters["cluster"]], name, "to report on")
+    (row,) = clusters[clusters["cluster"] == name].itertuples()
+    platforms = stored.rows(sql.SQL(_PLATFORMS).format(name).as_string())["platform"]
     first_at, clock = (None if pd.isna(time) else time for time in (row.first_at, row.clock))
-    rejects = stored.rows(sql.SQL(_REJECTS).format(row.cluster).as_string())["count"].item()
-    return Subject(row.cluster, row.source, row.records, rejects, first_at, clock, bool(simulated))
+    rejects = stored.rows(sql.SQL(_REJECTS).format(name).as_string())["count"].item()
+    return Subject(name, row.source, row.records, rejects, first_at, clock, is_simulated(name, platforms))

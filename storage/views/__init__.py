@@ -6,6 +6,8 @@ import sqlalchemy as sa
 from psycopg import sql
 
 from records.errors import ForeshockError
+from storage.database import execute
+from storage.roles import grant_reading, readers_role, role_exists
 from storage.tables import SCHEMA, installed_views
 from storage.views import (
     colocation,
@@ -26,11 +28,11 @@ from storage.views import (
 )
 from storage.views.definition import View
 
-VIEWS = [*outcomes.VIEWS, *quality.VIEWS, *inputs.VIEWS, *operations.VIEWS]
-VIEWS += [*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS, *daily.VIEWS]
-VIEWS += [*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS]
-VIEWS += colocation.VIEWS
-VIEWS += console.VIEWS
+VIEWS = [
+    *(*outcomes.VIEWS, *quality.VIEWS, *inputs.VIEWS, *operations.VIEWS),
+    *(*workload.VIEWS, *durations.VIEWS, *resources.VIEWS, *machines.VIEWS, *daily.VIEWS),
+    *(*failures.VIEWS, *waste.VIEWS, *killers.VIEWS, *sizing.VIEWS, *colocation.VIEWS, *console.VIEWS),
+]
 
 
 def install(connection: sa.Connection) -> None:
@@ -48,35 +50,16 @@ def install(connection: sa.Connection) -> None:
                 "Use another database, or add ?options=-csearch_path%3DSCHEMA to the URL."
             )
         statements = _statements(view, home)
-        digest = sha256(statements.encode()).hexdigest()
+        digest = sha256(statements.as_string().encode()).hexdigest()
         if view.name not in present or installed[view.name] != digest:
-            connection.exec_driver_sql(statements, execution_options={"no_parameters": True})
+            execute(connection, statements)
             connection.execute(installed_views.delete().filter_by(name=view.name))
             connection.execute(installed_views.insert().values(name=view.name, digest=digest))
-    if any(view.name not in present for view in VIEWS):
-        grant_reading(connection, home)
+    if any(view.name not in present for view in VIEWS) and role_exists(connection, readers := readers_role(connection)):
+        grant_reading(connection, readers, home, (view.name for view in VIEWS))
 
 
-def readers_role(connection: sa.Connection) -> str:
-    """Roles belong to the whole server, so each database has one of its own."""
-    return connection.execute(sa.text("SELECT (left(current_database(), 50) || '_analysts')::name")).scalar_one()
-
-
-def role_exists(connection: sa.Connection, role: str) -> bool:
-    return connection.scalar(sa.text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}) is not None
-
-
-def grant_reading(connection: sa.Connection, schema: str) -> None:
-    """Lets the analysts' role, if there is one, read every view."""
-    role = readers_role(connection)
-    if role_exists(connection, role):
-        views = sql.SQL(", ").join(sql.Identifier(schema, view.name) for view in VIEWS)
-        grants = sql.SQL("GRANT USAGE ON SCHEMA {0} TO {1}; GRANT SELECT ON {2} TO {1}")
-        statement = grants.format(sql.Identifier(schema), sql.Identifier(role), views).as_string()
-        connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
-
-
-def _statements(view: View, schema: str) -> str:
+def _statements(view: View, schema: str) -> sql.Composed:
     name = sql.Identifier(schema, view.name)
     statements = [
         sql.SQL("CREATE OR REPLACE VIEW {} AS {}").format(name, sql.SQL(view.query)),
@@ -86,4 +69,4 @@ def _statements(view: View, schema: str) -> str:
             for c in view.columns
         ),
     ]
-    return sql.SQL("; ").join(statements).as_string()
+    return sql.SQL("; ").join(statements)

@@ -58,10 +58,7 @@ _GROUPS = side_by_side(
     (
         f"{entries(KILLER_USAGE)} e GROUP BY cluster, killer",
         {"measured_hours": ("float8", "round(sum(seconds) * 1e6) / 3.6e9")}
-        | {
-            name: ("float8", f"CASE WHEN sum({name}_s) > 5e-7 THEN sum({name}) / sum({name}_s) END")
-            for name in AVERAGED
-        },
+        | {name: ("float8", _mean(name)) for name in AVERAGED},
     ),
 )
 

@@ -1,9 +1,13 @@
 """`foreshock export`."""
 
+import os
+import uuid
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from psycopg.conninfo import make_conninfo
 from typer.testing import CliRunner
 
 from foreshock.cli import app
@@ -13,6 +17,7 @@ from models.examples import Head
 from models.file import Model
 from records.codes import EventType
 from records.errors import ForeshockError
+from storage.analysts import add_analyst
 from storage.database import Database
 from storage.views import VIEWS
 from tests.stored import store
@@ -93,6 +98,28 @@ def test_a_wrong_choice_is_explained(database):
     ]:
         with pytest.raises(ForeshockError, match=message):
             export(*arguments)
+
+
+def test_a_link_is_written_through_and_a_pipe_is_left_alone(database, tmp_path):
+    store(database, mixed_story())
+    (tmp_path / "latest.csv").symlink_to("monday.csv")
+    assert export("attempts", "latest.csv").equals(pd.read_csv("monday.csv", dtype={"job": str, "task": str}))
+    os.mkfifo("pipe.csv")
+    with pytest.raises(ForeshockError, match="takes a file"):
+        export("attempts", "pipe.csv")
+    assert (tmp_path / "latest.csv").is_symlink() and (tmp_path / "pipe.csv").is_fifo()
+
+
+def test_an_analyst_exports_views_and_is_told_what_needs_more(database, database_url, monkeypatch):
+    with pytest.raises(ForeshockError, match='relation "clusters" does not exist'):
+        export("features", "out.csv")
+    store(database, mixed_story())
+    login = {"user": (name := uuid.uuid4().hex), "password": add_analyst(database, name)}
+    monkeypatch.setenv("FORESHOCK_DATABASE_URL", make_conninfo(database_url, **login))
+    assert len(export("attempts", "out.csv", "--cluster", "prod")) == 7
+    for command in (["export", "features", "--out", "out.csv"], ["whatif"]):
+        with pytest.raises(ForeshockError, match="permission denied for schema foreshock_data"):
+            CliRunner().invoke(app, command, catch_exceptions=False)
 
 
 @pytest.mark.parametrize("batch_bytes", [500, 1 << 20])

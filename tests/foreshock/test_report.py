@@ -254,7 +254,7 @@ def test_an_analyst_gets_all_but_the_policies(database, url):
 
 def test_the_only_cluster_is_chosen_and_mistakes_are_named(database_url, run, monkeypatch, tmp_path):
     monkeypatch.setenv("FORESHOCK_DATABASE_URL", database_url)
-    with pytest.raises(ForeshockError, match="Cannot read the views"):
+    with pytest.raises(ForeshockError, match="Cannot read Foreshock's data"):
         run("report")
     migrate(database := Database(database_url))
     with pytest.raises(ForeshockError, match="Nothing is stored yet"):
@@ -264,7 +264,7 @@ def test_the_only_cluster_is_chosen_and_mistakes_are_named(database_url, run, mo
     clusters.ensure(database, "two", "live", "UTC", 1)
     database.engine.dispose()
     for arguments, message in {
-        (): "Name the cluster to report on. The database holds: one, two.",
+        (): "Choose a cluster to report on: one, two.",
         ("three",): "no cluster named 'three'",
         ("one", "--out", "nowhere/out.html"): "a folder that exists",
     }.items():

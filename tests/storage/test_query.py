@@ -2,7 +2,9 @@ import io
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from foreshock.cli import app
 from foreshock.tabulation import WRITERS
 from records.errors import ForeshockError
 from storage.query import ask
@@ -37,6 +39,18 @@ def test_a_query_cannot_write(printed, cluster, rows, query):
 def test_an_error_shows_the_place(printed):
     with pytest.raises(ForeshockError, match=r'(?s)column "rsik" does not exist.*LINE 1'):
         printed("select rsik from predictions")
+
+
+def test_a_saved_query_may_begin_with_a_byte_order_mark_but_must_be_utf_8(database_url, monkeypatch):
+    def run(encoding):
+        saved = "select 'é' as name".encode(encoding)
+        return CliRunner().invoke(app, ["sql", "-", "--format", "csv"], input=saved, catch_exceptions=False).stdout
+
+    monkeypatch.setenv("FORESHOCK_DATABASE_URL", database_url)
+    assert run("utf-8-sig") == "name\né\n"
+    for encoding, place in (("latin-1", 9), ("utf-16", 1)):
+        with pytest.raises(ForeshockError, match=f"not UTF-8 text, at character {place}"):
+            run(encoding)
 
 
 def test_an_empty_answer_has_its_header(printed):

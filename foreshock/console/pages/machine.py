@@ -12,7 +12,6 @@ from foreshock.report import figures as f
 
 pages = Blueprint("machine", __name__)
 
-
 MACHINE = query("machine", f"SELECT * FROM machines WHERE {OF_MACHINE}")
 LOAD = query(
     "machine-usage",
@@ -60,11 +59,8 @@ def machine() -> str:
     cluster, name = choose_cluster(), argument("machine")
     about = {"cluster": cluster.name, "machine": name, "subject": f"machine/{name}", "until": until()}
     failures, runs = ask(FAILURES, **about), ask(RUNS, **about)
-    sharing, load, interference = (
-        Sharing(cluster, ask(WINDOWS, **about)),
-        ask(LOAD, **about),
-        ask(INTERFERENCE, **about).first,
-    )
+    sharing, load = Sharing(cluster, ask(WINDOWS, **about)), ask(LOAD, **about)
+    interference = ask(INTERFERENCE, **about).first
     shares = load.rows[::-1]
     used: list[charts.Series] = [
         ("CPU", charts.points(shares, "cpu_share"), f.BLUE, {}),

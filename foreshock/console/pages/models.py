@@ -30,7 +30,7 @@ QUALITY = query(
     FROM prediction_quality WHERE cluster = {{cluster}} AND day > {{today}}::date - {DAYS}
     GROUP BY day, scope ORDER BY day DESC, scope DESC LIMIT {{rows}}
     """,
-    slow=True,
+    survey=True,
 )
 FORECASTS = query(
     "forecast-quality",
@@ -58,7 +58,7 @@ FORECASTS = query(
     WHERE cluster = {{cluster}} AND time > {_CLOCK} - interval '1 hour'
         AND cpi + last_cpi IS NOT NULL HAVING count(*) > 0
     """,
-    slow=True,
+    survey=True,
 )
 INTERFERENCE = query(
     "interference-quality",
@@ -71,7 +71,7 @@ INTERFERENCE = query(
     WHERE cluster = {{cluster}} AND time > {_CLOCK} - interval '6 hours'
         AND interfered IS NOT NULL HAVING count(*) > 0
     """,
-    slow=True,
+    survey=True,
 )
 HISTORY = query(
     "model-history",
@@ -113,7 +113,7 @@ def standing(model: Score, rule: Score) -> str:
 def models() -> str:
     cluster = choose_cluster()
     about = {"cluster": cluster.name, "today": cluster.seen.date()}
-    quality, forecasts, interference = (ask(each, True, **about) for each in (QUALITY, FORECASTS, INTERFERENCE))
+    quality, forecasts, interference = (ask(each, **about) for each in (QUALITY, FORECASTS, INTERFERENCE))
     scopes = {scope: [row for row in quality.rows if row["scope"] == scope] for scope in ("task", "job")}
     scores = {scope: (Score.of(rows), Score.of(rows, "rule_")) for scope, rows in scopes.items()}
     return render_template(

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, abort, render_template, request
 
-from foreshock.console.answers import Awaited, in_background, sources
+from foreshock.console.answers import Awaited, kept_fresh, sources
 from foreshock.console.cluster import Cluster, choose_cluster
 from foreshock.report.sections import SECTIONS
 from foreshock.report.survey import survey
@@ -23,7 +23,7 @@ def surveyed(cluster: Cluster, part: str) -> Awaited:
     def work() -> object:
         return reader.using(lambda database: survey(database, cluster.name, sections))
 
-    return Awaited(in_background(("workload", cluster.name, part), work, survey=True))
+    return Awaited(kept_fresh(("workload", cluster.name, part), work, survey=True))
 
 
 @pages.get("/workload")
