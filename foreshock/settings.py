@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
-    TomlConfigSettingsSource,
 )
 
 from records.errors import ForeshockError
@@ -28,15 +28,28 @@ def _listed(urls: Any) -> Any:
     return [*filter(None, re.split(r"[\s,]*\s|,(?=https?://)", urls))] if isinstance(urls, str) else urls
 
 
+def _with_names(policy: Policy) -> Policy:
+    """The step would take an empty name for none, and apply the rule to every job."""
+    if any("" in (rule.job, rule.owner) for rule in policy.rules):
+        raise ValueError("a rule's job or owner is empty; leave it out to match all")
+    return policy
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - it never raises
 Urls = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_listed)]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="FORESHOCK_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+        env_prefix="FORESHOCK_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        str_strip_whitespace=True,  # a secret that is read from a file often ends in a newline
     )
 
-    home: Path = Field(user_data_path("foreshock"), description="Holds the local services' data.")
+    home: Folder = Field(user_data_path("foreshock"), description="Holds the local services' data.")
     kafka: SecretStr | None = Field(None, description="Your own Kafka, in place of the local one.")
     database_url: SecretStr | None = Field(None, description="Your own PostgreSQL, in place of the local one.")
     prefix: str = Field("foreshock", pattern=r"^[A-Za-z0-9._-]{1,100}$", description="How every topic's name begins.")
@@ -70,23 +83,19 @@ class Settings(BaseSettings):
     webhook: Urls = Field((), description="The URLs of webhooks that get each alert message as a CloudEvent.")
     slack: Urls = Field((), description="The URLs of Slack-shaped webhooks.")
     notify_replayed: bool = Field(False, description="Whether the alerts of history are delivered too.")
-    alerts: Policy = Field(Policy(), description="Thresholds and mutes.")
+    alerts: Annotated[Policy, AfterValidator(_with_names)] = Field(Policy(), description="Thresholds and mutes.")
 
     @classmethod
     def settings_customise_sources(
         cls, settings_cls: type[BaseSettings], *_: Any, **sources: PydanticBaseSettingsSource
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return sources["init_settings"], sources["env_settings"], TomlConfigSettingsSource(settings_cls, _file())
+        return sources["init_settings"], sources["env_settings"], InitSettingsSource(settings_cls, _read_file())
 
 
 def load(**flags: Any) -> Settings:
     """A flag that is None was not given. Errors name the setting and never its value, which may be a secret."""
-    if os.environ.get("FORESHOCK_CONFIG") and not _file().is_file():
-        raise ForeshockError(f"There is no settings file {_file()}.")
     try:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
-        raise ForeshockError(f"{_file()} cannot be read as TOML: {error}") from None
     except SettingsError as error:
         raise ForeshockError(f"A FORESHOCK_ variable cannot be used: {error}") from None
     except ValidationError as error:
@@ -95,5 +104,13 @@ def load(**flags: Any) -> Settings:
         raise ForeshockError(f"A setting cannot be used. {'; '.join(problems)}.") from None
 
 
-def _file() -> Path:
-    return Path(os.environ.get("FORESHOCK_CONFIG") or DEFAULT_FILE)
+def _read_file() -> dict[str, Any]:
+    named = os.environ.get("FORESHOCK_CONFIG")
+    if not (file := Path(named or DEFAULT_FILE)).is_file():
+        if named:
+            raise ForeshockError(f"There is no settings file {file}.")
+        return {}
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise ForeshockError(f"{file} cannot be read as TOML: {error}") from None

@@ -93,7 +93,9 @@ class Broker:
             if found:
                 raise ForeshockError(f"The Kafka address cannot be used: {problem}.")
         user, secret = unquote(username) or None, unquote(password) or None
-        return cls(servers.rstrip("/"), protocol, mechanism, user, secret, ca, cert, key, Topics(prefix))
+        return cls(
+            servers.rstrip("/").replace(" ", ""), protocol, mechanism, user, secret, ca, cert, key, Topics(prefix)
+        )
 
     def serving(self, database_id: str) -> "Broker":
         return replace(self, topics=replace(self.topics, database_id=database_id))

@@ -51,8 +51,7 @@ def host_and_port(settings: Settings) -> tuple[str, int]:
 
 
 def token(settings: Settings) -> str | None:
-    """A secret that is read from a file often ends in a newline."""
-    return (settings.console_token and settings.console_token.get_secret_value().strip()) or None
+    return settings.console_token.get_secret_value() if settings.console_token else None
 
 
 def is_loopback(host: str) -> bool:

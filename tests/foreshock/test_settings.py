@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from foreshock import settings
+from records.broker import Broker
 from records.errors import ForeshockError
 
 
@@ -28,12 +29,31 @@ def test_flags_outrank_variables_which_outrank_the_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("partitons = 2", "partitons: there is no such setting"), ("partitions = 0", "partitions: "), ("a b", "line 1")],
+    [
+        ("partitons = 2", "partitons: there is no such setting"),
+        ("partitions = 0", "partitions: "),
+        ("a b", "line 1"),
+        ('[[alerts.rules]]\nowner = ""\nmute = ["crash_loop"]', "job or owner is empty"),
+    ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, text, cause):
     (tmp_path / "foreshock.toml").write_text(text)
     with pytest.raises(ForeshockError, match=cause):
         settings.load()
+
+
+def test_values_are_taken_as_people_write_them(tmp_path, monkeypatch):
+    (tmp_path / "foreshock.toml").write_text('home = "~/data"\nslack = [" https://a/b "]', "utf-8-sig", newline="\r\n")
+    monkeypatch.setenv("HOME", str(tmp_path / "ana"))
+    monkeypatch.setenv("FORESHOCK_DATABASE_URL", "postgresql://db/x\n")
+    monkeypatch.setenv("FORESHOCK_KAFKA", "a:1, b:1\n")
+    loaded = settings.load()
+    assert loaded.home == tmp_path / "ana" / "data"
+    assert [url.get_secret_value() for url in (*loaded.slack, loaded.database_url)] == [
+        "https://a/b",
+        "postgresql://db/x",
+    ]
+    assert Broker.parse(loaded.kafka.get_secret_value()).servers == "a:1,b:1"
 
 
 def test_secrets_are_masked():
