@@ -14,6 +14,7 @@ from models.forecast import HISTORY_WINDOWS, HORIZON_WINDOWS
 from records.schema import MEASURES
 
 HEADLINE = ["cpu_avg", "cpu_peak", "memory_avg", "memory_peak"]
+_STEPS = range(1, HORIZON_WINDOWS + 1)
 
 
 def forecasts(recording: Recording) -> Section:
@@ -49,9 +50,6 @@ def forecasts(recording: Recording) -> Section:
             plots.forecast_against_actual(name, forecast, actual[name]),
         ]
     return section
-
-
-_STEPS = range(1, HORIZON_WINDOWS + 1)
 
 
 def _errors(last: pd.Series, forecast: pd.Series, actual: pd.Series) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""`memory_exhaustion` alerts against the simulator's ground truth. A spell is the time that a job's alert is open.
+"""`memory_exhaustion` alerts against the simulator's ground truth.
 
 `announced` is the share of leak failures whose job had an alert open 15 minutes before. `true` is the share of alerts
 that opened while a task of their job was leaking, and `borne_out` of those during which one failed of a leak. One rule
@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from foreshock.evaluation.recording import Recording
 from foreshock.evaluation.section import OURS, Section, share, table
+from foreshock.evaluation.spells import alert_spells, rule_spells
 from foreshock.evaluation.truth import read_truth
-from records.results import AlertChange
 from records.schema import MINUTE_US
 from streams.texts import hashes
 
@@ -31,10 +31,11 @@ def leaks(recording: Recording) -> Section:
     windows = recording.windows[~recording.windows["cut_short"] & ~recording.windows["alloc_set"]]
     peak_ratio = windows["memory_ratio"] * windows["memory_peak"] / windows["memory_avg"]
     quiet_us = recording.policy.quiet_minutes * MINUTE_US
+    ours = alert_spells(recording.alerts, "memory_exhaustion", "job")
     spells = {
-        OURS: _alert_spells(recording.alerts),
-        f"rule: {NEAR_LIMIT:.0%} of the limit": rule_spells(windows[peak_ratio >= NEAR_LIMIT], quiet_us),
-        "paper: usage above assigned": rule_spells(windows[windows["memory_ratio"] > 1], quiet_us),
+        OURS: ours.assign(job=_hashed(ours["job"])),
+        f"rule: {NEAR_LIMIT:.0%} of the limit": rule_spells(windows[peak_ratio >= NEAR_LIMIT], "job", quiet_us),
+        "paper: usage above assigned": rule_spells(windows[windows["memory_ratio"] > 1], "job", quiet_us),
     }
     section.tables["alerts"] = table({name: judge(rows, truth, recording.from_us) for name, rows in spells.items()})
     section.notes.append(
@@ -62,28 +63,14 @@ def judge(spells: pd.DataFrame, truth: pd.DataFrame, from_us: int) -> dict[str, 
     }
 
 
-def rule_spells(hits: pd.DataFrame, quiet_us: float) -> pd.DataFrame:
-    """Takes the windows, in order, that meet a rule. Like an alert, a spell closes once its job has been quiet."""
-    opens = ~(hits.groupby("job")["time_us"].diff() <= quiet_us)
-    times = hits.groupby([hits["job"], opens.groupby(hits["job"]).cumsum().rename("number")])["time_us"]
-    return pd.DataFrame({"opened_us": times.min(), "closed_us": times.max() + quiet_us}).reset_index()
-
-
-def _alert_spells(changes: list[AlertChange]) -> pd.DataFrame:
-    latest = {change.id: change for change in changes if change.kind == "memory_exhaustion"}.values()
-    return pd.DataFrame(
-        {
-            "job": hashes(pa.array([change.job for change in latest], pa.string())),
-            "opened_us": np.array([change.opened_us for change in latest], np.int64),
-            "closed_us": np.array([change.time_us if change.change == "resolved" else np.inf for change in latest]),
-        }
-    )
-
-
 def _read(path: Path, zero_us: int) -> pd.DataFrame:
     leaks = read_truth(path, ["collection_id", "onset_time", "end_time", "failure_time"])
     rows = pd.DataFrame(
         {f"{name}_us": leaks[f"{name}_time"].to_numpy() + zero_us for name in ("onset", "end", "failure")}
     )
-    jobs = hashes(pa.array(leaks["collection_id"]).cast(pa.string()))
-    return rows.astype(float).fillna({"end_us": np.inf}).assign(job=jobs)
+    return rows.astype(float).fillna({"end_us": np.inf}).assign(job=_hashed(leaks["collection_id"]))
+
+
+def _hashed(jobs: pd.Series) -> np.ndarray:
+    """Returns the jobs as a recording knows them."""
+    return hashes(pa.array([*map(str, jobs)], pa.string()))

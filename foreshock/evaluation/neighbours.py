@@ -5,13 +5,13 @@ An alert is right if it opened in a victim's window. A machine's episode is foun
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from foreshock.evaluation.interference import classified
 from foreshock.evaluation.measures import THRESHOLD
 from foreshock.evaluation.recording import Recording
 from foreshock.evaluation.section import OURS, Section, share, table
+from foreshock.evaluation.spells import alert_spells, rule_spells
 from foreshock.evaluation.truth import read_truth
 from records.results import AlertChange
 from records.schema import MINUTE_US
@@ -43,8 +43,11 @@ def neighbours(recording: Recording) -> Section:
     victims, quiet_us = truth[truth["slowdown"] >= SLOWED], recording.policy.quiet_minutes * MINUTE_US
     changes = [change for change in recording.alerts if change.kind == "interference"]
     opened = [change for change in changes if change.change == "opened" and change.time_us >= recording.from_us]
-    spells = {OURS: _alert_spells(changes), "rule: any task above its threshold": _spells(read[labelled], quiet_us)}
-    episodes = _spells(victims, quiet_us)
+    spells = {
+        OURS: alert_spells(changes, "interference", "machine"),
+        "rule: any task above its threshold": rule_spells(read[labelled], "machine", quiet_us),
+    }
+    episodes = rule_spells(victims, "machine", quiet_us)
     rows = {name: judge_alerts(each, episodes, victims, recording.from_us) for name, each in spells.items()}
     section.tables["alerts"] = table(rows)
     if opened:
@@ -66,8 +69,7 @@ def judge_alerts(spells: pd.DataFrame, episodes: pd.DataFrame, victims: pd.DataF
     opened = spells[spells["opened_us"] >= from_us].rename(columns={"opened_us": "time_us"})
     precision = share(len(opened.merge(victims[_WINDOW].drop_duplicates())), len(opened))
     recall = share(pairs["episode"][overlap].nunique(), len(episodes))
-    f1 = share(2 * precision * recall, precision + recall)
-    return {"episodes": len(episodes), "alerts": len(opened), "precision": precision, "recall": recall, "f1": f1}
+    return {"episodes": len(episodes), "alerts": len(opened), **_with_f1(precision, recall)}
 
 
 def _slowed(folder: Path, zero_us: int) -> pd.DataFrame:
@@ -80,19 +82,8 @@ def _slowed(folder: Path, zero_us: int) -> pd.DataFrame:
     return rows.sort_values("slowdown").drop_duplicates([*_WINDOW, *_TASK], keep="last")
 
 
-def _spells(hits: pd.DataFrame, quiet_us: float) -> pd.DataFrame:
-    hits = hits[_WINDOW].drop_duplicates().sort_values(_WINDOW)
-    number = (~(hits.groupby("machine")["time_us"].diff() <= quiet_us)).cumsum()
-    times = {"opened_us": ("time_us", "min"), "last_us": ("time_us", "max")}
-    spells = hits.groupby(number.to_numpy()).agg(machine=("machine", "first"), **times)
-    return spells.assign(closed_us=spells["last_us"] + quiet_us)
-
-
-def _alert_spells(changes: list[AlertChange]) -> pd.DataFrame:
-    latest = {change.id: change for change in changes}.values()
-    rows = [(each.subject, each.opened_us, each.time_us if each.change == "resolved" else np.inf) for each in latest]
-    kinds = {"machine": str, "opened_us": np.int64, "closed_us": float}
-    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+def _with_f1(precision: float, recall: float) -> dict[str, float]:
+    return {"precision": precision, "recall": recall, "f1": share(2 * precision * recall, precision + recall)}
 
 
 def _named(opened: list[AlertChange], key: str, most: int | None = None) -> pd.DataFrame:
@@ -105,8 +96,7 @@ def _named_victims(opened: list[AlertChange], victims: pd.DataFrame, truth: pd.D
     named = _named(opened, "victims")
     victims = victims.merge(named[_WINDOW].drop_duplicates())
     precision, recall = share(len(named.merge(truth)), len(named)), share(len(named.merge(victims)), len(victims))
-    f1 = share(2 * precision * recall, precision + recall)
-    return {"named": len(named), "precision": precision, "recall": recall, "f1": f1}
+    return {"named": len(named), **_with_f1(precision, recall)}
 
 
 def _suspects(opened: list[AlertChange], tenants: pd.DataFrame, truth: pd.DataFrame) -> dict[str, dict[str, float]]:

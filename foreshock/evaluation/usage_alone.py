@@ -8,6 +8,7 @@ from foreshock.evaluation.killers import Tasks
 from foreshock.evaluation.measures import THRESHOLD
 from foreshock.evaluation.recording import Recording
 from foreshock.evaluation.section import OURS, Section
+from models.trees import REPEATABLE
 from records.schema import to_datetime
 
 SERIES = ["cpu_avg", "cpu_peak", "memory_avg", "memory_peak"]
@@ -15,7 +16,7 @@ LAGS = 3
 FEWEST_KILLERS = 3
 MOST_EXAMPLES = 100_000
 
-_TREES = {"objective": "binary", "num_leaves": 15, "lambda_l2": 10, "num_threads": 1, "seed": 0, "verbosity": -1}
+_TREES = {"objective": "binary", "num_leaves": 15, "lambda_l2": 10, **REPEATABLE}
 
 
 def killers_from_usage(recording: Recording) -> Section:

@@ -16,6 +16,7 @@ from foreshock.evaluation import evaluate, leaks, measures, output, paper, risks
 from foreshock.evaluation.killers import Tasks, killers
 from foreshock.evaluation.recording import record
 from foreshock.evaluation.runs import job_runs, task_runs
+from foreshock.evaluation.spells import rule_spells
 from foreshock.evaluation.usage_alone import killers_from_usage
 from models.file import Model
 from models.risk import RiskModel
@@ -136,7 +137,7 @@ def test_usage_alone_learns_from_the_first_half_only(later_killers_cpu, recall):
 
 def test_leaks():
     hits = pd.DataFrame([(1, 10), (2, 10), (1, 40), (3, 50), (1, 200)], columns=["job", "time_us"]) * [1, MINUTE_US]
-    spells = leaks.rule_spells(hits, 30 * MINUTE_US)
+    spells = rule_spells(hits, "job", 30 * MINUTE_US)
     assert (spells[["opened_us", "closed_us"]] / MINUTE_US).values.tolist() == [
         [10, 70],
         [200, 230],
