@@ -21,7 +21,7 @@ from records.frames import NO_RECORDS
 from records.placement import on_machines
 from records.policy import Policy
 from records.results import EXAMPLES, LABELS, Results
-from records.schema import clock_after, running_clock
+from records.schema import AFTER_TRACE_US, clock_after, running_clock
 from replay.routing import Router
 from replay.trace import NOTHING_STATED, Selection, Stated, open_trace, parse_time, read
 from streams.cluster import ClusterState
@@ -77,25 +77,21 @@ class Replay:
 
         Refits are timed from `first_us`, which is by default the first time that moves the clock.
         """
-        router, examples, boundary_us = Router(), Examples(EXAMPLE_LIMITS), 0
+        router, examples = Router(), Examples(EXAMPLE_LIMITS)
         for records in map(router.route, batches):
-            clock_us = running_clock(records)
-            while self.learn and self.model and len(clock_us) and clock_us[-1]:
-                first_us = first_us or int(clock_us[clock_us > 0][0])
-                boundary_us = boundary_us or next_boundary(first_us, first_us)
-                if (before := int(np.searchsorted(clock_us, boundary_us))) == len(clock_us):
-                    break
-                boundary_us = last_boundary(first_us, boundary_us, int(clock_us[before])) or boundary_us
-                examples.add(results := self._step(records[:before]))
+            clock_us = running_clock(records, self.clock_us)
+            first_us = first_us or int(next(iter(clock_us[clock_us > 0]), 0))
+            while len(records):
+                until_us = AFTER_TRACE_US
+                if self.learn and first_us:
+                    self._refit_if_due(examples, first_us, int(clock_us[0]))
+                    until_us = next_boundary(first_us, int(clock_us[0]))
+                count = int(clock_us.searchsorted(until_us))
+                results = self._step(records[:count])
+                if self.learn:
+                    examples.add(results)
                 yield results
-                self.decisions[boundary_us] = decision = refit(self.model, examples.labelled(), boundary_us)
-                self.model = decision.model or self.model
-                records, clock_us = records[before:], clock_us[before:]
-                boundary_us = next_boundary(first_us, int(clock_us[0]))
-            results = self._step(records)
-            if self.learn:
-                examples.add(results)
-            yield results
+                records, clock_us = records[count:], clock_us[count:]
 
     def run_trace(self, path: Path, until: str | None = None, stated: Stated = NOTHING_STATED) -> Iterator[Results]:
         """Like `run`, for a trace's files. `until` is spelled as on the command line."""
@@ -107,6 +103,11 @@ class Replay:
         """Lets time pass with no records."""
         self.held.clock_us = max(self.clock_us, now_us)
         return self._step(NO_RECORDS)
+
+    def _refit_if_due(self, examples: Examples, first_us: int, now_us: int) -> None:
+        if self.model and (boundary_us := last_boundary(first_us, max(self.decisions, default=0), now_us)):
+            self.decisions[boundary_us] = decision = refit(self.model, examples.labelled(), boundary_us)
+            self.model = decision.model or self.model
 
     def _step(self, records: pa.Table) -> Results:
         by_machine = on_machines(records, self.clock_us)

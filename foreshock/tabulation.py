@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 from types import SimpleNamespace
 from typing import TextIO
 
@@ -21,21 +21,14 @@ def write_table(answer: Answer, out: TextIO) -> None:
     """Columns are as wide as each page of rows needs, so that memory is bounded and no value is cut."""
     names = [name for name, _ in answer.columns]
     aligns = [str.rjust if shape == "number" else str.ljust for _, shape in answer.columns]
-    count = 0
-    while (
-        page := [
-            [printable(cell or "").replace("\n", " ") for cell in row] for row in islice(answer.rows, ROWS_PER_PAGE)
-        ]
-    ) or not count:
+    rows = ([printable(cell or "").replace("\n", " ") for cell in row] for row in answer.rows)
+    pages, count = iter(lambda: [*islice(rows, ROWS_PER_PAGE)], []), 0
+    for page in chain([next(pages, [])], pages):  # with no rows, there is still a header
         widths = [max(map(len, column)) for column in zip(names, *page, strict=True)]
         for row in (names, ["-" * width for width in widths], *page):
-            print(
-                "  ".join(align(cell, width) for align, cell, width in zip(aligns, row, widths, strict=True)).rstrip(),
-                file=out,
-            )
+            cells = (align(cell, width) for align, cell, width in zip(aligns, row, widths, strict=True))
+            print("  ".join(cells).rstrip(), file=out)
         count += len(page)
-        if len(page) < ROWS_PER_PAGE:
-            break
     print(f"({counted(count, 'row')})", file=out)
 
 

@@ -38,7 +38,7 @@ class Trainer:
         """Returns the model for that time, and the time before which it holds. Refits first, if that is due."""
         if boundary_us := self.due(time_us):
             catch_up()
-            self.refit_at(boundary_us)
+            self._decide(self.fit(boundary_us))
         model_id = self.current(time_us)
         later = [decision.from_us for decision in self._history if decision.from_us > time_us]
         return model_id, min([*later, next_boundary(self._first_us, time_us) if self._learn else AFTER_TRACE_US])
@@ -46,12 +46,8 @@ class Trainer:
     def current(self, time_us: int) -> int | None:
         """Returns the model for that time, which is the pinned one if the user has pinned one meanwhile."""
         latest, pinned = self._latest(time_us), self._pinned()
-        if (
-            pinned
-            and latest is self._history[-1]
-            and latest.model_id not in (None, pinned)
-            and latest.from_us < time_us
-        ):
+        undecided = latest is self._history[-1] and latest.from_us < time_us
+        if pinned and undecided and latest.model_id not in (None, pinned):
             latest = self._decide(Decision(time_us, pinned, "pinned"))
         return latest.model_id
 
@@ -63,9 +59,6 @@ class Trainer:
         if self._overtaken and time_us > latest.from_us:
             return time_us
         return last_boundary(self._first_us, latest.from_us, time_us)
-
-    def refit_at(self, boundary_us: int) -> None:
-        self._decide(self.fit(boundary_us))
 
     def fit(self, boundary_us: int) -> Decision:
         """Learns from what is stored up to the boundary, and decides nothing yet. While pinned, nothing is fitted."""

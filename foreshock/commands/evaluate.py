@@ -33,8 +33,8 @@ def evaluate(
     """Measure the predictions on a trace, beside plain rules. Needs no Kafka or database."""
     if out:
         check_out(out)
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise ForeshockError(f"--out writes a web page, so {out} must end in .html. For JSON, use --json.")
+        if out.suffix.lower() not in (".html", ".htm"):
+            raise ForeshockError(f"--out writes a web page, so {out} must end in .html. For JSON, use --json.")
 
     from foreshock import evaluation, settings
     from foreshock.evaluation import output

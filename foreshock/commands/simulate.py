@@ -1,15 +1,9 @@
 """`foreshock simulate`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
-
-
-class FileFormat(StrEnum):
-    PARQUET = "parquet"
-    JSON = "json"
 
 
 def simulate(
@@ -18,13 +12,14 @@ def simulate(
     hours: Annotated[float, typer.Option(help="The length of the trace.")] = 12,
     seed: Annotated[int, typer.Option(help="The same seed gives the same trace.")] = 0,
     file_format: Annotated[
-        FileFormat, typer.Option("--format", case_sensitive=False, help="Parquet, or gzipped JSON Lines.")
-    ] = FileFormat.PARQUET,
+        Literal["parquet", "json"],
+        typer.Option("--format", case_sensitive=False, help="Parquet, or gzipped JSON Lines."),
+    ] = "parquet",
 ) -> None:
     """Write a simulated cluster's trace in the Google 2019 format, with its ground truth."""
     from replay import simulator
 
-    summary = simulator.simulate(folder, tasks, hours, seed, json_lines=file_format is FileFormat.JSON)
+    summary = simulator.simulate(folder, tasks, hours, seed, json_lines=file_format == "json")
     for title, counts in (
         (f"Simulated trace in {folder}", summary.rows),
         (f"Ground truth in {folder / 'truth'}", summary.truth_rows),

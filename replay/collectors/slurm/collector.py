@@ -53,8 +53,9 @@ class Collector:
                 self.catch_up(time.time())
             except Unanswered as error:
                 metrics.ERRORS.inc()
-                if trouble != (trouble := str(error)):
-                    log.warning("%s. Trying again every %g s.", trouble, interval_s)
+                if str(error) != trouble:
+                    log.warning("%s. Trying again every %g s.", error, interval_s)
+                trouble = str(error)
             else:
                 if trouble or behind:
                     log.info("Up to date with Slurm's accounting.")

@@ -1,5 +1,7 @@
 """What a poll has found that was not sent before. The queries read `runs`, `jobs` and `sent`."""
 
+from enum import IntEnum
+
 import duckdb
 import pyarrow as pa
 
@@ -24,7 +26,7 @@ FROM sent WHERE sent.subject = runs.subject AND sampled_us IS NOT NULL
 """
 
 
-def _name(column: str, codes: type[EventType] | type[Tier]) -> str:
+def _name(column: str, codes: type[IntEnum]) -> str:
     return f"{[code.name.lower() for code in codes]}[{column} + 1]"
 
 
@@ -32,7 +34,7 @@ _ALL = " UNION ALL BY NAME ".join(f"SELECT {kind} AS code, * FROM ({query})" for
 _NEWS = f"""
 SELECT subject, stage, end_us, code <> {Kind.USAGE} AS is_event, to_json(record) AS message FROM (
     SELECT found.* REPLACE ({_name("type", EventType)} AS type, {_name("tier", Tier)} AS tier, labels::JSON AS labels),
-        {[kind.name.lower() for kind in Kind]}[code + 1] AS kind, $cluster AS cluster,
+        {_name("code", Kind)} AS kind, $cluster AS cluster,
         greatest(time_us, $since_us) // {SECOND_US} AS time, greatest(start_us, $since_us) // {SECOND_US} AS start,
         nullif(time_us < $since_us, false) AS before_trace
     FROM ({_ALL}) found LEFT JOIN sent USING (subject)
