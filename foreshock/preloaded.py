@@ -4,20 +4,34 @@ A worker otherwise loads them at the first frame that needs them. One that start
 time to spare.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
+from foreshock.cli import main
 from foreshock.importing import importing
 from foreshock.services.openmp import load_openmp
 
-MODULES = ("foreshock.deployment", "streams.worker.serve", "lightgbm", "sklearn.neighbors", "models.network")
 
-if __name__ == "__main__":
+def preload() -> None:
     load_openmp()
     with importing():
-        for name in MODULES:
-            import_module(name)
-        from foreshock.cli import main
+        import numpy as np
+
         from foreshock.warming import warm_up
         from models.file import Model
-    warm_up(Model.starter())
+        from models.scaling import HISTORY_WINDOWS, MEASURE_COUNT
+
+        for name in ("lightgbm", "sklearn.neighbors", "models.network"):
+            import_module(name)
+    starter = Model.starter()
+    with ThreadPoolExecutor(1) as beside:  # XLA compiles for a second, and needs no Python for that
+        compiling = beside.submit(starter.forecaster.predict, np.ones((1, HISTORY_WINDOWS, MEASURE_COUNT), np.float32))
+        for name in ("foreshock.deployment", "streams.worker.serve"):
+            import_module(name)
+        warm_up()
+        compiling.result()
+
+
+if __name__ == "__main__":
+    preload()
     main()
