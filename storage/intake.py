@@ -1,20 +1,50 @@
 """What intake writes ahead: which process may number records, what it has read, and the frames it has decided on."""
 
-import zlib
+import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from datetime import timedelta
 
 import numpy as np
 import sqlalchemy as sa
+from isal import isal_zlib
 from sqlalchemy.dialects.postgresql import insert
 
 from storage import intake_tables as own
 from storage import tables
-from storage.database import end_frozen_sessions, transaction
+from storage.database import autocommitted, end_frozen_sessions, transaction
 from storage.ownership import Fenced, record_gap
 
 LEASE_S = 5
+
+# One statement, because every alert waits for it. `%(...)b` sends a list in binary, which psycopg copies unescaped.
+_COMMIT = f"""
+    WITH fence AS (
+        UPDATE {own.lease} SET commits = %(number)s
+        WHERE topic = %(topic)s AND epoch = %(epoch)s AND commits <> %(number)s RETURNING 1
+    ), moved AS (
+        UPDATE {own.positions} AS stored SET next_offset = new.next_offset, waiting = new.waiting
+        FROM fence, unnest(%(partitions)s::int[], %(next_offsets)s::bigint[], %(waiting)b::bytea[])
+            AS new (partition, next_offset, waiting)
+        WHERE stored.partition = new.partition
+    ), tallied AS (
+        INSERT INTO {own.streams}
+        SELECT new.* FROM fence, json_populate_recordset(NULL::{own.streams}, %(tallies)s::json) AS new
+        ON CONFLICT (cluster_id) DO UPDATE SET ({", ".join(own.streams.c.keys())}) = ROW(excluded.*)
+    ), journalled AS (
+        INSERT INTO {own.journal} (cluster_id, records, through, clock_us, frame)
+        SELECT cluster_id, records, through, clock_us, frame FROM fence, unnest(
+            %(cluster_id)s::bigint[], %(records)s::int[], %(through)s::bigint[], %(clock_us)s::bigint[],
+            %(frame)b::bytea[]
+        ) WITH ORDINALITY AS new (cluster_id, records, through, clock_us, frame, place)
+        ORDER BY place
+    ), forgotten AS (
+        DELETE FROM {own.seen} USING fence WHERE block = ANY (%(replaced)s::bigint[])
+    ), remembered AS (
+        INSERT INTO {own.seen} (block, digests)
+        SELECT new.* FROM fence, unnest(%(blocks)s::bigint[], %(digests)b::bytea[]) AS new
+    )
+    SELECT count(*) FROM fence"""
 
 
 @dataclass(frozen=True)
@@ -119,7 +149,7 @@ def resume(connection: sa.Connection, lease: Lease, topic_id: str, spans: dict[i
     connection.execute(own.lease.update().filter_by(**asdict(lease)).values(commits=0))
     found = {partition: Position(0) for partition in spans}
     for row in connection.execute(own.positions.select()).all():
-        position = Position(row.next_offset, np.cumsum(np.frombuffer(zlib.decompress(row.waiting), "<i8")))
+        position = Position(row.next_offset, np.cumsum(np.frombuffer(isal_zlib.decompress(row.waiting), "<i8")))
         if row.topic_id == topic_id and row.partition in spans and row.next_offset <= spans[row.partition].stop:
             found[row.partition] = position
         elif row.next_offset:
@@ -135,29 +165,30 @@ def resume(connection: sa.Connection, lease: Lease, topic_id: str, spans: dict[i
             max(position.next_offset, span.start), position.waiting[position.waiting >= span.start]
         )
     connection.execute(own.positions.delete())
-    rows = [{"partition": number, "topic_id": topic_id, **_stored(position)} for number, position in found.items()]
+    rows = [
+        {"partition": number, "topic_id": topic_id, "next_offset": position.next_offset, "waiting": _packed(position)}
+        for number, position in found.items()
+    ]
     connection.execute(own.positions.insert(), rows)
     return found
 
 
-@transaction
+@autocommitted
 def commit(connection: sa.Connection, lease: Lease, work: Commit) -> None:
     """Returns once all of it is stored together. Raises `Fenced`, having written nothing."""
-    if _fence(connection, lease) == work.number:
-        return  # an earlier attempt went through, although its answer never came
-    connection.execute(own.lease.update().filter_by(**asdict(lease)).values(commits=work.number))
-    moves = [{"number": number, **_stored(position)} for number, position in work.positions.items()]
-    connection.execute(own.positions.update().filter_by(partition=sa.bindparam("number")), moves)
-    upsert = insert(own.streams)
-    upsert = upsert.on_conflict_do_update(index_elements=["cluster_id"], set_=dict(upsert.excluded.items()))
-    if work.tallies:
-        connection.execute(upsert, [vars(tally) for tally in work.tallies])
-    if work.entries:
-        connection.execute(own.journal.insert(), [vars(entry) for entry in work.entries])
-    for seen in work.seen:
-        if seen.replaces:
-            connection.execute(own.seen.delete().where(own.seen.c.block.in_(seen.replaces)))
-        connection.execute(own.seen.insert(), {"block": seen.block, "digests": seen.digests.astype("<u8").tobytes()})
+    lists = {
+        "partitions": [*work.positions],
+        "next_offsets": [position.next_offset for position in work.positions.values()],
+        "waiting": [*map(_packed, work.positions.values())],
+        **{each.name: [getattr(entry, each.name) for entry in work.entries] for each in fields(Entry)},
+        "replaced": [block for seen in work.seen for block in seen.replaces],
+        "blocks": [seen.block for seen in work.seen],
+        "digests": [seen.digests.astype("<u8").tobytes() for seen in work.seen],
+    }
+    values = {**vars(lease), "number": work.number, "tallies": json.dumps([*map(vars, work.tallies)])}
+    values |= {name: items or None for name, items in lists.items()}  # an empty list has no type to be sent as
+    if not connection.exec_driver_sql(_COMMIT, values).scalar():
+        _fence(connection, lease)  # if it holds, an earlier attempt went through, although its answer never came
 
 
 @transaction
@@ -195,13 +226,11 @@ def prune(connection: sa.Connection) -> tuple[int, int]:
     return entries, records or 0
 
 
-def _fence(connection: sa.Connection, lease: Lease) -> int:
-    commits = connection.scalar(sa.select(own.lease.c.commits).filter_by(**asdict(lease)).with_for_update())
-    if commits is None:
+def _fence(connection: sa.Connection, lease: Lease) -> None:
+    if not connection.execute(own.lease.select().filter_by(**asdict(lease)).with_for_update()).first():
         raise Fenced("another intake has taken over")
-    return commits
 
 
-def _stored(position: Position) -> dict[str, object]:
+def _packed(position: Position) -> bytes:
     steps = np.diff(position.waiting, prepend=0).astype("<i8")  # nearly all 1, so they pack to almost nothing
-    return {"next_offset": position.next_offset, "waiting": zlib.compress(steps.tobytes(), 1)}
+    return isal_zlib.compress(steps.tobytes(), 1)

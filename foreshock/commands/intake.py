@@ -1,11 +1,15 @@
 """`foreshock intake`."""
 
+import gc
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from foreshock.commands import options
+
+COLLECT_EVERY_OBJECTS = 50_000
+"""Each Kafka message counts as one. At Python's 700, the collector would walk through every batch several times."""
 
 
 def intake(
@@ -34,6 +38,8 @@ def intake(
         lateness_s=lateness_s, partitions=partitions, learn=False if no_learn else None, probe_address=probe_address
     )
     given = Model.load(model) if model else None
+    if not given and not no_predict:
+        Model.starter()  # takes seconds the first time, for which a new cluster would otherwise hold up all others
     with (
         suppress(KeyboardInterrupt),
         deploy(configured, "intake", patient=True) as deployment,
@@ -50,4 +56,6 @@ def intake(
         )
         service = Intake(setup)
         serve_probes(configured.probe_address, service.trouble, service.unready)
+        gc.freeze()
+        gc.set_threshold(COLLECT_EVERY_OBJECTS)
         service.run()

@@ -25,7 +25,12 @@ from storage.intake import Position
 
 log = logging.getLogger(__name__)
 
-TICK_S = 0.05
+TICK_S = 0.075
+"""From one turn's start to the next. Every turn's frames cost the workers a fixed time, however few their records."""
+
+GLANCE_S = 0.01
+"""How often it notes what has arrived meanwhile. A record's allowance runs from then."""
+
 BATCH_MESSAGES = 20_000
 CATCH_UP_S = 0.5
 
@@ -52,8 +57,13 @@ class Messages:
 
 
 def survey(admin: Admin, topic: str) -> Survey:
+    topic_id, partitions = _describe(admin, topic)
+    return Survey(topic_id, admin.spans(topic, range(partitions)))
+
+
+def _describe(admin: Admin, topic: str) -> tuple[str, int]:
     found = admin.client.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_S)[topic].result()
-    return Survey(str(found.topic_id), admin.spans(topic, range(len(found.partitions))))
+    return str(found.topic_id), len(found.partitions)
 
 
 class Reader:
@@ -66,8 +76,12 @@ class Reader:
         """A partition that is not `behind` has given all that it held at this time."""
         self._admin, self._began_at = admin, positions
         self._ends: dict[int, list[tuple[int, float]]] = {partition: [] for partition in positions}
+        """Offsets that each partition is known to have reached, and since when."""
         self._paused: set[int] = set()
         self._unclaimed: list[Message] = []
+        self._places: list[tuple[np.ndarray, np.ndarray]] = []
+        """The partitions and offsets of the unclaimed messages."""
+        self._tick_s = 0.0
         self._consumer = Consumer(
             {
                 **broker.librdkafka(),
@@ -91,24 +105,25 @@ class Reader:
         return sum(self._lags().values())
 
     def read(self, full: Collection[int], expecting: bool) -> Messages:
-        """Returns the next messages of the partitions that are not `full`, after a tick at most if there are none.
+        """Returns the next messages of the partitions that are not `full`, at the next tick unless there is a backlog.
 
         It finds out how far the topic reaches, unless nothing came and the caller is not `expecting` to release.
         """
         self._pause(set(full))
-        self._consume(TICK_S if self.behind <= self._paused else 0)
+        self._consume(0)
+        while self.behind <= self._paused and self._has_room() and (left_s := self._tick_s - time.monotonic()) > 0:
+            time.sleep(min(left_s, GLANCE_S))
+            self._consume(0)
+        self._tick_s = time.monotonic() + TICK_S
         if self._unclaimed or expecting:
             self._look()
-        while self.behind - self._paused and len(self._unclaimed) < BATCH_MESSAGES:
-            if time.time() > self.looked_s + CATCH_UP_S:
-                break
+        while self.behind - self._paused and self._has_room() and time.time() < self.looked_s + CATCH_UP_S:
             self._consume(0.002)
         return self._claim()
 
     def check(self) -> None:
         """Raises `TopicChanged` if the topic is no longer the one that is being read."""
-        found = survey(self._admin, self.topic)
-        if found.topic_id != self.topic_id or found.spans.keys() != self.next_offsets.keys():
+        if _describe(self._admin, self.topic) != (self.topic_id, len(self.next_offsets)):
             raise TopicChanged(f"{self.topic} was replaced, or has new partitions")
 
     def position(self, partition: int, waiting: np.ndarray) -> Position:
@@ -123,6 +138,9 @@ class Reader:
     def _lags(self) -> dict[int, int]:
         return {p: max(ends[-1][0] - self.next_offsets[p], 0) for p, ends in self._ends.items() if ends}
 
+    def _has_room(self) -> bool:
+        return len(self._unclaimed) < BATCH_MESSAGES
+
     def _pause(self, full: set[int]) -> None:
         self._consumer.pause([TopicPartition(self.topic, partition) for partition in full - self._paused])
         self._consumer.resume([TopicPartition(self.topic, partition) for partition in self._paused - full])
@@ -133,19 +151,26 @@ class Reader:
         request = {TopicPartition(self.topic, partition): OffsetSpec.latest() for partition in self._ends}
         options = {"isolation_level": IsolationLevel.READ_COMMITTED, "request_timeout": TIMEOUT_S}
         for asked, answer in self._admin.client.list_offsets(request, **options).items():
-            end, ends = answer.result().offset, self._ends[asked.partition]
-            if not ends or end > ends[-1][0]:
-                ends.append((end, time.time()))
+            self._note_end(asked.partition, answer.result().offset)
         self.looked_s = asked_s
+
+    def _note_end(self, partition: int, end: int) -> None:
+        ends = self._ends[partition]
+        if not ends or end > ends[-1][0]:
+            ends.append((end, time.time()))
 
     def _consume(self, wait_s: float) -> None:
         messages: list[Any] = self._consumer.consume(max(BATCH_MESSAGES - len(self._unclaimed), 1), wait_s)
         notices: list[Any] = [*filter(Message.error, messages)]
         if notices:
             messages = [*filterfalse(Message.error, messages)]
+        partitions = np.fromiter(map(Message.partition, messages), np.int32, len(messages))
+        offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
         self._unclaimed += messages
-        for last in dict(zip(map(Message.partition, messages), messages, strict=True)).values():
-            self.next_offsets[last.partition()] = last.offset() + 1
+        self._places.append((partitions, offsets))
+        for partition in _distinct(partitions):
+            self.next_offsets[partition] = int(offsets[partitions == partition][-1]) + 1
+            self._note_end(partition, self.next_offsets[partition])
         for notice in notices:
             code = notice.error().code()
             if code == KafkaError._PARTITION_EOF:
@@ -157,22 +182,22 @@ class Reader:
 
     def _claim(self) -> Messages:
         """Hands over what was consumed, less what was released before the last restart."""
-        messages, self._unclaimed = self._unclaimed, []
-        partitions = np.fromiter(map(Message.partition, messages), np.int32, len(messages))
-        offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+        messages, places, self._unclaimed, self._places = self._unclaimed, self._places, [], []
+        partitions, offsets = map(np.concatenate, zip(*places, strict=True))
         stamped_ms = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages))
         arrived_s = np.zeros(len(messages))
         fresh = np.ones(len(messages), bool)
-        for partition in np.unique(partitions).tolist():
-            rows, began, ends = (
-                np.flatnonzero(partitions == partition),
-                self._began_at[partition],
-                self._ends[partition],
-            )
-            limits, seen_s = zip(*ends, (np.inf, time.time()), strict=True)
+        for partition in _distinct(partitions):
+            rows = np.flatnonzero(partitions == partition)
+            began, ends = self._began_at[partition], self._ends[partition]
+            limits, seen_s = zip(*ends, strict=True)
             arrived_s[rows] = np.array(seen_s)[np.searchsorted(limits, offsets[rows], "right")]
             del ends[: min(int(np.searchsorted(limits, offsets[rows[-1]], "right")), len(ends) - 1)]
             if offsets[rows[0]] < began.next_offset:
                 fresh[rows] = (offsets[rows] >= began.next_offset) | np.isin(offsets[rows], began.waiting)
         values = [*map(Message.value, messages if fresh.all() else compress(messages, fresh))]
         return Messages(values, partitions[fresh], offsets[fresh], arrived_s[fresh], stamped_ms[fresh])
+
+
+def _distinct(partitions: np.ndarray) -> list[int]:
+    return np.flatnonzero(np.bincount(partitions)).tolist()

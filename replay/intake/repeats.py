@@ -43,4 +43,5 @@ class Repeats:
                 self._unsaved.append(Seen(number, some))
             else:
                 self._blocks.pop(number - BLOCKS, None)
-                self._unsaved.append(Seen(number, block, replaces=(number, number - BLOCKS)))
+                whole = Seen(number, block, replaces=(number, number - BLOCKS))
+                self._unsaved = [*(seen for seen in self._unsaved if seen.block not in whole.replaces), whole]

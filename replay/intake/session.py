@@ -31,7 +31,9 @@ HELD_BYTES = 256 << 20
 
 RECORD_OVERHEAD_BYTES = 300
 MOST_UNSTORED_ENTRIES = 10_000
-ENTRY_ROWS = 65_536
+ENTRY_ROWS = 16_384
+"""So many records usually fit in one message. An entry that does not is packed again, in halves."""
+
 DEAF_S = 5
 """After a longer pause between turns, as when a service was down, the sources get their full time again."""
 
@@ -115,16 +117,16 @@ class Session:
 
     def _pass_on(self, decided: dict[Stream, list[frames.Frame]]) -> None:
         wholes = [(stream, frame) for stream, each in decided.items() for frame in each]
-        pieces = [(stream, piece) for stream, frame in wholes for piece in frames.split(frame, ENTRY_ROWS)]
         entries = [
-            Entry(frame.header.cluster_id, len(frame.records), frame.header.through, frame.header.clock_us, message)
-            for _, (frame, message) in pieces
+            Entry(part.header.cluster_id, len(part.records), part.header.through, part.header.clock_us, message)
+            for _, frame in wholes
+            for part, message in frames.split(frame, ENTRY_ROWS)
         ]
         self._commits += 1
         tallies = [stream.tally for stream in decided]
         work = Commit(self._commits, self._positions(), tallies, entries, self._repeats.take_unsaved())
         intake.commit(self._setup.database, self._lease, work)
-        for stream, (frame, _) in pieces:
+        for stream, frame in wholes:
             stream.publish(frame)
 
     def _positions(self) -> dict[int, Position]:

@@ -75,8 +75,7 @@ class Stream:
 
     def _admit(self, released: pa.Table, repeats: Repeats, sorter: Sorter) -> pa.Table:
         tally, kind = self.tally, released["kind"].to_numpy()
-        rejects = _rejects(released.filter(kind == Kind.REJECT), self._setup.broker.topics.records)
-        usable = (kind != Kind.REJECT) & (kind != HEARTBEAT)
+        refused, usable = kind == Kind.REJECT, (kind != Kind.REJECT) & (kind != HEARTBEAT)
         time_us = released["time_us"].to_numpy()[usable]
         # The cluster's id is mixed in, so that the same records can fill a dropped cluster's namesake.
         new = repeats.admit(
@@ -84,11 +83,13 @@ class Stream:
         )
         usable[usable] = new
         fields = [name for name in released.column_names if name in RECORD.names]
-        records = released.select([*fields, "partition", "offset"]).filter(usable)
-        records = sorter.sort(records, self.cluster.id).select(fields)
-        self._count(len(records), column(records, "late").true_count, int((~new).sum()), len(rejects))
+        records = released.select([*fields, "partition", "offset"])
+        records = sorter.sort(records if usable.all() else records.filter(usable), self.cluster.id).select(fields)
+        self._count(len(records), column(records, "late").true_count, int((~new).sum()), int(refused.sum()))
         tally.latest_us = int(time_us.max(initial=tally.latest_us))
-        return self._router.route(concat([rejects, records]))
+        if refused.any():
+            records = concat([_rejects(released.filter(refused), self._setup.broker.topics.records), records])
+        return self._router.route(records)
 
     def _frame(self, records: pa.Table, clock_us: int, flush: bool) -> Frame:
         tally, first_us = self.tally, self.holding.first_us
