@@ -13,6 +13,7 @@ from foreshock.terminal import errors
 from foreshock.trainer import Trainer
 from models.file import Model
 from records.sender import Sender
+from replay.allocation import keep_freed_memory
 from replay.continuation import Remainder, remainder
 from replay.pacing import Pace
 from replay.playback import Playback
@@ -41,6 +42,7 @@ def replay(
 
     `check` is called regularly, and may raise to give up. Returns None if the cluster has no records at all.
     """
+    keep_freed_memory()
     database, trace = deployment.database, request.trace
     for note in trace.notes:
         log.info("%s", note)

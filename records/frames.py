@@ -5,20 +5,19 @@ by family and, from version 2 on and if there are any, those by machine.
 """
 
 import struct
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from isal.isal_zlib import crc32
 from pydantic import BaseModel, ConfigDict, Field
 
+from records import strings
 from records.codes import EventType, Kind, Tier
 from records.errors import ForeshockError
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, clock_after, column, contiguous, distinct_kinds
+from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, clock_after, column, distinct_kinds
 
 VERSION = 2
 MAGIC = b"FSHK"
@@ -28,9 +27,12 @@ MAX_MESSAGE_BYTES = 900_000  # under the 1 MB that brokers and clients accept by
 MAX_UNPACKED_BYTES = 64 << 20
 MAX_ID_BYTES = 1024  # a job's and a task's id together must fit in one entry of a PostgreSQL index
 
+_WORTH_PACKING_BYTES = 4 * MAX_MESSAGE_BYTES  # more seldom shrinks enough, and would then be packed twice
 _ALWAYS = ("kind", "time_us", "seq", "family")
 _TYPES = dict(zip(RECORD.names, RECORD.types, strict=True))
-_LIMITS: dict[str, int] = {"kind": max(Kind), "type": max(EventType), "tier": max(Tier)}
+_IDS = ("job", "task", "machine")
+_TEXTS = {name for name, arrow_type in _TYPES.items() if arrow_type == pa.string()}
+_LIMITS = {"kind": int(max(Kind)), "type": int(max(EventType)), "tier": int(max(Tier))}
 _LIMITS |= {"time_us": AFTER_TRACE_US, "start_us": AFTER_TRACE_US}
 NO_RECORDS = pa.schema(RECORD.field(name) for name in _ALWAYS).empty_table()
 
@@ -83,7 +85,7 @@ def split(frame: Frame, max_rows: int) -> Iterator[tuple[Frame, bytes]]:
     """Like `encode`, with the part of the frame that each message holds."""
     both = frame.records, frame.by_machine
     rows = max(map(len, both))
-    if rows <= 1 or (rows <= max_rows and sum(records.nbytes for records in both) < MAX_UNPACKED_BYTES // 2):
+    if rows <= 1 or (rows <= max_rows and _worth_packing(both)):
         message = _pack(frame)
         if len(message) <= MAX_MESSAGE_BYTES or rows <= 1:
             yield frame, message
@@ -97,25 +99,40 @@ def split(frame: Frame, max_rows: int) -> Iterator[tuple[Frame, bytes]]:
     yield from split(Frame(frame.header, *(records[cut:] for records, cut in cuts)), max_rows)
 
 
+def _worth_packing(both: tuple[pa.Table, ...]) -> bool:
+    # The first measure is far quicker, but counts the whole of what a slice was cut from.
+    return (
+        sum(records.get_total_buffer_size() for records in both) <= _WORTH_PACKING_BYTES
+        or sum(records.nbytes for records in both) <= _WORTH_PACKING_BYTES
+    )
+
+
 def _pack(frame: Frame) -> bytes:
     header = frame.header.model_dump_json().encode()
     sink = pa.BufferOutputStream()
     sink.write(header + b" " * (-len(header) % 8))  # Arrow reads in place only from aligned memory
     header_bytes = sink.tell()
     for records in (frame.records, frame.by_machine) if len(frame.by_machine) else (frame.records,):
-        filled = [n for n in records.column_names if n in _ALWAYS or records[n].null_count < len(records)]
-        records = records.select(filled).combine_chunks()
-        with pa.ipc.new_stream(sink, pa.schema(each.remove_metadata() for each in records.schema)) as writer:
-            writer.write_table(records)
+        rows, columns = len(records), _columns(records)
+        filled = [name for name, values in columns.items() if values.null_count < rows or name in _ALWAYS]
+        batch = pa.RecordBatch.from_arrays([columns[name] for name in filled], filled)
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
     body = sink.getvalue()
     checked = PREFIX.pack(VERSION, header_bytes, body.size) + pa.compress(body, "zstd", asbytes=True)
-    return CHECKSUM.pack(MAGIC, zlib.crc32(checked)) + checked
+    return CHECKSUM.pack(MAGIC, crc32(checked)) + checked
+
+
+def _columns(records: pa.Table) -> dict[str, pa.Array]:
+    """A batch hands out its columns several times faster than a table does."""
+    [batch] = records.combine_chunks().to_batches() or [pa.RecordBatch.from_pylist([], records.schema)]
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
 def decode(message: bytes) -> Frame:
     """Raises `BrokenFrame` for what must be rejected, and `ForeshockError` for a sound frame from a newer release."""
     checked = memoryview(message)[CHECKSUM.size :]
-    if len(checked) < PREFIX.size or CHECKSUM.unpack_from(message) != (MAGIC, zlib.crc32(checked)):
+    if len(checked) < PREFIX.size or CHECKSUM.unpack_from(message) != (MAGIC, crc32(checked)):
         raise BrokenFrame("it does not begin with a frame's mark and checksum")
     version, header_bytes, body_bytes = PREFIX.unpack_from(checked)
     if version > VERSION:
@@ -138,7 +155,7 @@ def decode(message: bytes) -> Frame:
 def _read(streams: pa.BufferReader, header: Header) -> pa.Table:
     records = pa.ipc.open_stream(streams).read_all()
     records.validate(full=True)
-    columns = dict(zip(records.column_names, map(contiguous, records.columns), strict=True))
+    columns = _columns(records)
     _check_columns(records, columns)
     _check_values(columns, header)
     return records
@@ -148,7 +165,7 @@ def _check_columns(records: pa.Table, columns: dict[str, pa.Array]) -> None:
     if len(columns) < records.num_columns:
         raise ValueError("a column is repeated")
     for name, values in columns.items():
-        if values.type != _TYPES.get(name):
+        if name not in _TYPES or not values.type.equals(_TYPES[name]):
             raise ValueError(f"column {name!r} of type {values.type} is not a field of a record")
     for name in _ALWAYS:
         if name not in columns or columns[name].null_count:
@@ -158,28 +175,32 @@ def _check_columns(records: pa.Table, columns: dict[str, pa.Array]) -> None:
 def _check_values(columns: dict[str, pa.Array], header: Header) -> None:
     """Refuses what would make the step index out of bounds, or PostgreSQL refuse the frame for ever."""
     for name, limit in {**_LIMITS, "seq": header.through - 1}.items():
-        if name in columns and columns[name].null_count < len(columns[name]):
-            low, high = pc.min_max(columns[name]).as_py().values()
-            if low < 0 or high > limit:
+        if name in columns:
+            numbers = (columns[name].drop_null() if columns[name].null_count else columns[name]).to_numpy()
+            if len(numbers) and (numbers.min() < 0 or int(numbers.max()) > limit):
                 raise ValueError(f"{name} is outside 0 to {limit}")
-    if np.any(np.diff(columns["seq"].to_numpy()) <= 0):
+    seq = columns["seq"].to_numpy()
+    if (seq[1:] <= seq[:-1]).any():
         raise ValueError("seq does not rise")
-    kinds = columns["kind"].to_numpy()
-    for kind in distinct_kinds(kinds):
-        for name in REQUIRED[kind]:
-            if name not in columns or (columns[name].null_count and columns[name].filter(kinds == kind).null_count):
-                raise ValueError(f"a {kind.name.lower()} record has no {name}")
-    for name in columns.keys() & {"job", "task", "machine"}:
-        if (pc.max(pc.binary_length(columns[name])).as_py() or 0) > MAX_ID_BYTES:
+    _check_required(columns)
+    for name in columns.keys() & _IDS:
+        if strings.lengths(columns[name]).max(initial=0) > MAX_ID_BYTES:
             raise ValueError(f"a {name} id is over {MAX_ID_BYTES} bytes")
-    for name, values in columns.items():
-        if values.type == pa.string() and _holds_nul(values):
+    for name in columns.keys() & _TEXTS:
+        if not strings.characters(columns[name]).min(initial=1):
             raise ValueError(f"{name} holds a NUL character")
 
 
-def _holds_nul(strings: pa.StringArray) -> bool:
-    _, offsets, characters = strings.buffers()
-    if not len(strings) or characters is None:
-        return False
-    first, last = np.frombuffer(offsets, np.int32, len(strings) + 1)[[0, -1]]
-    return not np.frombuffer(characters, np.uint8)[first:last].all()
+def _check_required(columns: dict[str, pa.Array]) -> None:
+    kinds = columns["kind"].to_numpy()
+    present = distinct_kinds(kinds)
+    for name in dict.fromkeys(name for kind in present for name in REQUIRED[kind]):
+        if name not in columns:
+            lacking = present
+        elif columns[name].null_count:
+            lacking = distinct_kinds(kinds[columns[name].is_null().to_numpy(zero_copy_only=False)])
+        else:
+            continue
+        for kind in lacking:
+            if name in REQUIRED[kind]:
+                raise ValueError(f"a {kind.name.lower()} record has no {name}")

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from records.codes import CLOCK_KINDS, Kind
 
@@ -187,6 +188,22 @@ def column(records: pa.Table, name: str) -> pa.Array:
 def contiguous(values: pa.ChunkedArray) -> pa.Array:
     """Unlike `combine_chunks`, copies nothing if there is one chunk."""
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def conformed(records: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Returns the records with exactly the schema's columns, each of them contiguous."""
+    return pa.table([column(records, name) for name in schema.names], schema)
+
+
+def without_empty(records: pa.Table) -> pa.Table:
+    """Leaves out the columns that are all null, which cost as much to copy as any. An empty table keeps all."""
+    kept = [index for index, values in enumerate(records.columns) if values.null_count < max(len(values), 1)]
+    return records.select(kept)
+
+
+def taken(records: pa.Table, rows: np.ndarray) -> pa.Table:
+    """Like `Table.take`, which checks the rows again for each column. They must be within the table."""
+    return pc.take(records, rows, boundscheck=False)
 
 
 def concat(tables: list[pa.Table]) -> pa.Table:

@@ -1,5 +1,6 @@
 """The one way to start DuckDB: offline, quiet, and within a limit of memory."""
 
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -19,3 +20,11 @@ def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
             "threads": 2 if spill else 1,
         }
     )
+
+
+def calculator() -> duckdb.DuckDBPyConnection:
+    """Returns a connection for queries that create nothing. Such share one database, which is slow to start."""
+    return _shared().cursor()
+
+
+_shared = cache(connect)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from records.schema import concat
+from records.schema import concat, taken
 
 
 def merge(streams: list[Iterator[pa.Table]], key: str) -> Iterator[pa.Table]:
@@ -32,7 +32,7 @@ def merge(streams: list[Iterator[pa.Table]], key: str) -> Iterator[pa.Table]:
 
 
 def sorted_by(table: pa.Table, key: str) -> pa.Table:
-    return table.take(np.argsort(table[key].to_numpy(), kind="stable"))
+    return taken(table, np.argsort(table[key].to_numpy(), kind="stable"))
 
 
 def resized(tables: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:

@@ -1,26 +1,28 @@
 """Puts records in the one order in which they are published, however many there are.
 
-Records are kept on disk in lanes, one for each rank that a record can have within an instant. Each lane is sorted by
-itself, unless it came sorted, and the lanes are merged as they are read back.
+Records are kept in lanes, one for each rank that a record can have within an instant: in memory if they are few, and
+else on disk. Each lane is sorted by itself, unless it came sorted, and the lanes are merged as they are read back.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from records.codes import CLOCK_KINDS, ENDS, Kind
-from records.schema import AFTER_TRACE_US, RECORD, column
+from records.schema import AFTER_TRACE_US, RECORD, column, conformed
 from replay.merging import merge, resized
-from replay.sorting import sort
+from replay.sorting import merged, sort
 from replay.spool import Spool
 
 LANES = (Kind.MACHINE_USAGE, Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
 JOB_ENDS, _REJECTS = 6, 7
+HELD_BYTES = 384 << 20
+"""A trace whose records take more than this goes to disk."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Ordered:
     """The first time that moves the clock. A time before the trace counts only if there is no other."""
     spans_us: dict[Kind, tuple[int, int]]
     """The first and last time of each kind that moves the clock, times before the trace included."""
-    _spools: dict[int, Spool]
+    _lanes: dict[int, list[Spool]]
+    """The sorted runs of each lane."""
     _batch_rows: int
 
     @property
@@ -43,13 +46,13 @@ class Ordered:
 
     def batches(self) -> Iterator[pa.Table]:
         """Yields the rejects, then the records in order. All tables have the same columns. May be called again."""
-        filled = {"kind", *(name for spool in self._spools.values() for name in spool.schema.names)}
+        filled = {"kind", *(name for runs in self._lanes.values() for run in runs for name in run.schema.names)}
         schema = pa.schema([field for field in RECORD if field.name in filled])
-        lanes = {lane: _with_kind(spool, LANES[lane]) for lane, spool in sorted(self._spools.items())}
+        lanes = {lane: _with_kind(merged(runs), LANES[lane]) for lane, runs in sorted(self._lanes.items())}
         rejects = lanes.pop(_REJECTS, iter(()))
         for tables in (rejects, merge(list(lanes.values()), "time_us")):
             for table in resized(tables, self._batch_rows):
-                yield pa.table([column(table, name) for name in schema.names], schema)
+                yield conformed(table, schema)
 
 
 def order(
@@ -60,24 +63,30 @@ def order(
     `in_order` says that the source's order within an instant is right, if its times are in order too.
     `repeats` says that the source may hold a record several times.
     """
+    spools = _spooled(tables, folder)
+    first_us, spans_us = _clock_times(spools)
+    lanes = {}
+    for lane, spool in spools.items():
+        settled = spool.in_time_order and not repeats and (in_order or "type" not in spool.schema.names)
+        lanes[lane] = [spool] if settled or lane == _REJECTS else sort(spool, LANES[lane], repeats)
+    total = sum(run.rows for runs in lanes.values() for run in runs)
+    rejected = spools[_REJECTS].rows if _REJECTS in spools else 0
+    return Ordered(total, rejected, first_us, spans_us, lanes, batch_rows)
+
+
+def _spooled(tables: Iterable[tuple[Kind, pa.Table]], folder: Path) -> dict[int, Spool]:
     spools: dict[int, Spool] = {}
     with ExitStack() as writing:
         for kind, table in tables:
             for lane, records in _split(kind, table):
                 if len(records):
                     if lane not in spools:
-                        spools[lane] = Spool(folder / f"{lane}.arrows", records.schema)
-                        writing.callback(spools[lane].close)
+                        spools[lane] = writing.enter_context(closing(Spool(folder / f"{lane}.arrows", records.schema)))
                     spools[lane].write(records)
-    for lane, spool in spools.items():
-        settled = spool.in_time_order and not repeats and (in_order or "type" not in spool.schema.names)
-        if lane != _REJECTS and not settled:
-            spools[lane] = sort(spool, LANES[lane], repeats)
-    within, before = _clock_times(spools)
-    spans_us = {kind: (min(times), max(times)) for kind in CLOCK_KINDS if (times := within[kind] + before[kind])}
-    first_us = min(chain(*within.values()), default=None) or min(chain(*before.values()), default=None)
-    rejected = spools[_REJECTS].rows if _REJECTS in spools else 0
-    return Ordered(sum(spool.rows for spool in spools.values()), rejected, first_us, spans_us, spools, batch_rows)
+            if sum(spool.bytes for spool in spools.values()) > HELD_BYTES:
+                for spool in spools.values():
+                    spool.spill()
+    return spools
 
 
 def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
@@ -87,19 +96,24 @@ def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
     return [(LANES.index(kind), records.filter(pc.invert(ends))), (JOB_ENDS, records.filter(ends))]
 
 
-def _clock_times(spools: dict[int, Spool]) -> tuple[dict[Kind, list[int]], dict[Kind, list[int]]]:
-    """Returns, for each kind that moves the clock, times that include its extremes: within the trace, and before it."""
-    within: dict[Kind, list[int]] = {kind: [] for kind in CLOCK_KINDS}
-    before: dict[Kind, list[int]] = {kind: [] for kind in CLOCK_KINDS}
+def _clock_times(spools: dict[int, Spool]) -> tuple[int | None, dict[Kind, tuple[int, int]]]:
+    """Returns `Ordered.first_us` and `Ordered.spans_us`."""
+    extremes: dict[Kind, list[int]] = {kind: [] for kind in CLOCK_KINDS}
+    firsts_within: list[int] = []
     for lane, spool in spools.items():
         for table in spool.tables(["time_us", "before_trace"]) if LANES[lane] in CLOCK_KINDS else ():
             times = table["time_us"].to_numpy()
             early = column(table, "before_trace").fill_null(False).to_numpy(zero_copy_only=False)
-            for ends, some in ((before, times[early]), (within, times[~early & (times < AFTER_TRACE_US)])):
-                ends[LANES[lane]] += [*some[:1].tolist(), *some[-1:].tolist()]
-    return within, before
+            extremes[LANES[lane]] += _extremes(times[early | (times < AFTER_TRACE_US)])
+            firsts_within += _extremes(times[~early & (times < AFTER_TRACE_US)])[:1]
+    spans_us = {kind: (min(times), max(times)) for kind, times in extremes.items() if times}
+    return min(firsts_within or [first_us for first_us, _ in spans_us.values()], default=None), spans_us
 
 
-def _with_kind(spool: Spool, kind: Kind) -> Iterator[pa.Table]:
-    for table in spool.tables():
+def _extremes(times: np.ndarray) -> list[int]:
+    return [int(times.min()), int(times.max())] if len(times) else []
+
+
+def _with_kind(tables: Iterator[pa.Table], kind: Kind) -> Iterator[pa.Table]:
+    for table in tables:
         yield table.append_column("kind", pa.repeat(pa.scalar(kind, pa.int8()), len(table)))

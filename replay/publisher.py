@@ -4,15 +4,14 @@ import logging
 import time
 from collections.abc import Callable
 
-import numpy as np
 import pyarrow as pa
 
 from records import frames
 from records.broker import Broker
 from records.frames import Frame, Header, Silence
-from records.placement import by_machine
+from records.placement import by_family, by_machine
 from records.policy import Policy
-from records.schema import clock_after
+from records.schema import clock_after, without_empty
 from records.sender import Sender
 from storage import clusters
 from storage.clusters import Cluster
@@ -22,6 +21,9 @@ log = logging.getLogger(__name__)
 
 FRAME_ROWS = 16_384
 PATIENCE_S = 30
+_PAUSE_S, _LONG_PAUSE_S = 0.05, 0.5
+_FAR_BEHIND = 250_000
+"""So many records keep the workers busy through a long pause."""
 
 
 class Publisher:
@@ -62,10 +64,10 @@ class Publisher:
             flush=flush,
             silence=self.silence,
         )
-        partitions = records["family"].to_numpy() % self.cluster.partitions
-        for partition, of_machines in enumerate(by_machine(records, self.cluster.partitions, earlier_us)):
-            frame = Frame(header, records.take(np.flatnonzero(partitions == partition)), of_machines)
-            for message in frames.encode(frame, self._frame_rows):
+        records, partitions = without_empty(records), self.cluster.partitions
+        shares = zip(by_family(records, partitions), by_machine(records, partitions, earlier_us), strict=True)
+        for partition, (own, of_machines) in enumerate(shares):
+            for message in frames.encode(Frame(header, own, of_machines), self._frame_rows):
                 self._sender.send(self._topic, message, partition=partition)
 
     def wait_until_stored(self, through: int, report: Callable[[int], None]) -> None:
@@ -85,4 +87,4 @@ class Publisher:
                 else:
                     log.warning("Waiting for a worker, and none is connected. Start `foreshock worker`.")
                 moved_s = time.monotonic()
-            time.sleep(0.05)
+            time.sleep(_LONG_PAUSE_S if self.through - self.stored > _FAR_BEHIND else _PAUSE_S)

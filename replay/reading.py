@@ -85,7 +85,7 @@ class Reading:
 
 
 def parsed_schema(table: Table) -> pa.Schema:
-    return pa.schema((column.field, _parse(column, pa.nulls(0, pa.string()), []).type) for column in table.columns)
+    return pa.schema((column.field, column.parser.type) for column in table.columns)
 
 
 def as_rejects(bad: pa.Table, source: str) -> pa.Table:
@@ -124,7 +124,7 @@ def _part(cells: pa.Array, part: str) -> pa.Array:
 def _parse(column: Column, cells: pa.Array, faults: list[pa.Array]) -> pa.Array:
     """Returns the column's values, and adds to `faults` the reasons why some cells cannot be used."""
     if cells.null_count == len(cells) and not column.required:
-        return pa.nulls(len(cells), column.parser.tidy(column.parser.read(cells[:0])).type)
+        return pa.nulls(len(cells), column.parser.type)
     read = column.parser.read(cells)
     if read.null_count > cells.null_count:
         unread = as_text(only(cells, read.is_null()))

@@ -35,17 +35,19 @@ class Router:
             self._families.clear()
         encoded = pc.dictionary_encode(column(records, "job"))
         jobs = encoded.dictionary.to_pylist()
-        if unseen := [job for job in jobs if job not in self._families]:
-            self._learn(records.take(pc.index_in(pa.array(unseen), column(records, "job"))))
+        if unseen := [code for code, job in enumerate(jobs) if job not in self._families]:
+            # Codes are given in order of appearance, so the highest so far reaches each at its first record.
+            highest = np.maximum.accumulate(encoded.indices.fill_null(-1).to_numpy())
+            self._learn(records, highest.searchsorted(unseen))
         families = pa.array([self._families[job] for job in jobs], pa.int64())
         return records.append_column("family", families.take(encoded.indices).fill_null(0))
 
-    def _learn(self, firsts: pa.Table) -> None:
-        jobs, owners = column(firsts, "job").to_pylist(), column(firsts, "owner").to_pylist()
+    def _learn(self, records: pa.Table, rows: np.ndarray) -> None:
+        firsts = {name: column(records, name).take(rows) for name in ("job", "owner", "seq")}
+        jobs, owners = firsts["job"].to_pylist(), firsts["owner"].to_pylist()
         families = [_hash(f"owner {owner}" if owner else f"job {job}") for job, owner in zip(jobs, owners, strict=True)]
         if self._pin:
-            sighted = {"job": jobs, "owner": column(firsts, "owner"), "seq": firsts["seq"], "family": families}
-            self._families.update(self._pin(pa.table(sighted)))
+            self._families.update(self._pin(pa.table({**firsts, "family": families})))
         else:
             self._families.update(zip(jobs, families, strict=True))
 

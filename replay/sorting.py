@@ -1,4 +1,4 @@
-"""Sorts records of one kind on disk: by time, then each task's own order, then position in the source.
+"""Sorts records of one kind: by time, then each task's own order, then position in the source.
 
 Runs that fit in memory are sorted and then merged, so memory does not depend on the size of the trace. DuckDB only
 finds the exceptions: its own sort of whole records ran out of memory at 24 million of them.
@@ -7,13 +7,12 @@ finds the exceptions: its own sort of whole records ran out of memory at 24 mill
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from records.codes import Kind
-from records.schema import column
+from records.schema import column, conformed
 from replay.duck import connect
 from replay.merging import merge, resized, sorted_by
 from replay.places import REPEAT, find_places, usual_places
@@ -27,29 +26,32 @@ _LATEST_US = 2**56
 """Later than any real time, and small enough to share 63 bits with a place in its instant."""
 
 
-def sort(spool: Spool, kind: Kind, drop_repeats: bool) -> Spool:
-    """Returns a sorted spool, and deletes the one given. With `drop_repeats`, a repeated record is kept once."""
+def sort(spool: Spool, kind: Kind, drop_repeats: bool) -> list[Spool]:
+    """Drains the spool into sorted runs, few enough for `merged`. With `drop_repeats`, a record is kept once."""
     paths = (spool.path.with_suffix(f".{number}") for number in count())
     run_rows = max(1, RUN_BYTES * spool.rows // spool.bytes)
     piece_rows = max(1, run_rows // _PIECES_IN_A_RUN)
     schema = spool.schema.append(pa.field("key", pa.int64()))
 
-    def saved(tables: Iterator[pa.Table], path: Path) -> Spool:
-        with closing(Spool(path, schema)) as result:
+    def saved(tables: Iterator[pa.Table]) -> Spool:
+        with closing(Spool(next(paths), schema)) as run:
+            if spool.spilled:
+                run.spill()
             for piece in resized(tables, piece_rows):
-                result.write(pa.table([column(piece, name) for name in schema.names], schema))
-        return result
+                run.write(conformed(piece, schema))
+        return run
 
     keyed = _keyed(spool, run_rows, drop_repeats, order_ties=kind == Kind.TASK)
-    runs = [saved(iter([sorted_by(run, "key")]), next(paths)) for run in keyed if len(run)]
-    spool.path.unlink()
-    while len(runs) > 1:
-        groups, runs = [runs[start : start + FAN_IN] for start in range(0, len(runs), FAN_IN)], []
-        for group in groups:
-            runs.append(saved(merge([run.tables() for run in group], "key"), next(paths)))
-            for run in group:
-                run.path.unlink()
-    return runs[0]
+    runs = [saved(iter([sorted_by(run, "key")])) for run in keyed if len(run)]
+    while len(runs) > FAN_IN:
+        groups = [runs[start : start + FAN_IN] for start in range(0, len(runs), FAN_IN)]
+        runs = [saved(merge([run.drain() for run in group], "key")) for group in groups]
+    return runs
+
+
+def merged(runs: list[Spool]) -> Iterator[pa.Table]:
+    """Yields the records of sorted runs, in order. A single run needs no `key`."""
+    return runs[0].tables() if len(runs) == 1 else merge([run.tables() for run in runs], "key")
 
 
 def _keyed(spool: Spool, run_rows: int, drop_repeats: bool, order_ties: bool) -> Iterator[pa.Table]:
@@ -58,7 +60,7 @@ def _keyed(spool: Spool, run_rows: int, drop_repeats: bool, order_ties: bool) ->
         duck = stack.enter_context(connect(spool.path.with_suffix(".spill"))) if drop_repeats or order_ties else None
         if duck:
             find_places(duck, spool, drop_repeats, order_ties)
-        for number, run in enumerate(resized(spool.tables(), run_rows)):
+        for number, run in enumerate(resized(spool.drain(), run_rows)):
             places, first = usual_places(column(run, "type")), number * run_rows
             if duck:
                 found = duck.sql(f"FROM places WHERE ordinal >= {first} AND ordinal < {first + run_rows}").fetchnumpy()

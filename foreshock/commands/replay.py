@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foreshock.commands import options
+from foreshock.importing import importing
 
 if TYPE_CHECKING:
     from foreshock.replaying import Request
@@ -20,8 +21,9 @@ def replay(
     trace: Annotated[Path, typer.Argument(metavar="TRACE", help="A trace's folder, or one of its files.")],
 ) -> None:
     """Publish a trace to Kafka, for workers that run elsewhere."""
-    from foreshock import replaying
-    from foreshock.deployment import deploy
+    with importing():
+        from foreshock import replaying
+        from foreshock.deployment import deploy
 
     configured = load_settings(given)
     wanted = request(trace, given)

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from records import strings
+from records.schema import contiguous
 from replay.files.lines import MAX_ROW_BYTES, Lines, read_blocks, sift_text, split_lines
 from replay.files.rows import Key, Rows
 
@@ -60,7 +62,7 @@ class CsvSheet:
         odd = np.flatnonzero(lines.count('"') % 2)
         if not len(odd):
             return lines, []
-        offsets, count = lines.offsets(), len(lines.text)
+        offsets, count = strings.offsets(lines.text), len(lines.text)
         spans = pc.binary_join_element_wise(_spans(lines, offsets[odd]), lines.text.take(odd[1:]), "")
         joined = self._well_quoted(spans).to_numpy(zero_copy_only=False)
         # Two stray quotes can look like a pair, but the rows between them are whole.
@@ -81,26 +83,30 @@ class CsvSheet:
     def _parse(self, lines: Lines, block: str, keys: Sequence[Key]) -> Rows:
         broken: list[pa.Table] = []
         lines = sift_text(lines.keep(pc.greater(lines.numbers, self.header_line)), block, broken)
-        lines = lines.keep(pc.not_equal(pc.ascii_ltrim(lines.text, f' "\t\n{self.separator}'), ""))
-        bare = lines
+        lines = lines.without_blank(f' "\t\n{self.separator}')
         if '"' in block:
             good = self._well_quoted(lines.text)
             lines.cut_off(good, r'"?\d')
             lines = lines.sift(good, "a quote is not closed, or stands inside a cell", broken)
-            bare = Lines(pc.replace_substring_regex(lines.text, _QUOTED, "q"), lines.numbers)
-        if len(lines.text):
-            widths, width = pa.array(bare.count(self.separator) + 1), len(self.names)
-            lines.cut_off(pc.greater_equal(widths, width), r'"?\d')
-            good = pc.equal(widths, width)
-            if good.false_count:
-                reasons = pc.binary_join_element_wise(f"expected {width} fields, found", widths.cast(pa.string()), " ")
-                lines = lines.sift(good, reasons, broken)
-        return Rows(self._cells(lines, keys), lines.numbers, lines.text.take, tuple(broken))
+        # Arrow refuses a block that has a row of another width. Only then are the fields counted.
+        try:
+            cells = self._cells(lines, keys)
+        except pa.ArrowInvalid:
+            lines = self._sift_widths(lines, broken)
+            cells = self._cells(lines, keys)
+        return Rows(cells, lines.numbers, lines.text.take, tuple(broken))
+
+    def _sift_widths(self, lines: Lines, broken: list[pa.Table]) -> Lines:
+        bare = Lines(pc.replace_substring_regex(lines.text, _QUOTED, "q"), lines.numbers)
+        widths, width = pa.array(bare.count(self.separator) + 1), len(self.names)
+        lines.cut_off(pc.greater_equal(widths, width), r'"?\d')
+        reasons = pc.binary_join_element_wise(f"expected {width} fields, found", widths.cast(pa.string()), " ")
+        return lines.sift(pc.equal(widths, width), reasons, broken)
 
     def _cells(self, lines: Lines, keys: Sequence[Key]) -> dict[Key, pa.Array]:
         if not len(lines.text):
             return dict.fromkeys(keys, lines.text)
-        data = lines.data()[lines.offsets()[0] :]
+        data = strings.characters(lines.text)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)),
             pyarrow.csv.ReadOptions(
@@ -115,7 +121,7 @@ class CsvSheet:
                 check_utf8=False,
             ),
         )
-        return {key: table[str(key)].combine_chunks() for key in keys}
+        return {key: contiguous(table[str(key)]) for key in keys}
 
 
 def _spans(lines: Lines, offsets: np.ndarray) -> pa.Array:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from records import strings
 from replay.files.packing import open_bytes
 from replay.files.rows import UnreadableError
 
@@ -36,16 +37,16 @@ class Lines:
             broken.append(table.filter(pc.invert(good)))
         return self.keep(good)
 
-    def offsets(self) -> np.ndarray:
-        """Where each line begins in `data`, and where the last one ends."""
-        return np.frombuffer(self.text.buffers()[1], np.int32, len(self.text) + 1, self.text.offset * 4)
-
-    def data(self) -> np.ndarray:
-        return np.frombuffer(self.text.buffers()[2], np.uint8, self.offsets()[-1])
+    def without_blank(self, blanks: str) -> "Lines":
+        """Leaves out the lines that are made of these ASCII characters alone."""
+        if not np.isin(strings.initials(self.text), list(blanks.encode())).any():
+            return self
+        return self.keep(pc.not_equal(pc.ascii_ltrim(self.text, blanks), ""))
 
     def count(self, character: str) -> np.ndarray:
         """How often each line holds an ASCII character."""
-        return np.add.reduceat(self.data() == ord(character), self.offsets()[:-1], dtype=np.int32)
+        offsets, found = strings.offsets(self.text), strings.characters(self.text) == ord(character)
+        return np.add.reduceat(found, offsets[:-1] - offsets[0], dtype=np.int32)
 
     def cut_off(self, whole: pa.Array, start: str) -> None:
         """Raises if the file stops, with no line feed, in a row that matches `start` but is not `whole`."""
@@ -84,7 +85,7 @@ def split_lines(block: str, first_number: int) -> Lines:
 
 def sift_text(lines: Lines, block: str, broken: list[pa.Table]) -> Lines:
     """Sets aside the lines of `block` that are too long, or are not text."""
-    short = pc.less_equal(pc.binary_length(lines.text), MAX_ROW_BYTES)
+    short = pa.array(strings.lengths(lines.text) <= MAX_ROW_BYTES)
     lines = lines.sift(short, f"the row is longer than {MAX_ROW_BYTES >> 10} KiB", broken)
     if _UNDECODABLE in block or "\0" in block:
         binary = pc.match_substring_regex(lines.text, rf"[\x00{_UNDECODABLE}]")

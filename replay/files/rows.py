@@ -7,7 +7,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 HEAD_BYTES = 16 << 10
 """How much of a file is looked at to recognise it."""
 

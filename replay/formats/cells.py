@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.duck import connect
+from records import strings
+from replay.duck import calculator
 
 MAX_NAME_BYTES = 256
 _BLANKS = pa.array(["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"])
@@ -30,20 +32,26 @@ class Parser:
     complaint: str
     tidy: Step = lambda values: values
 
+    @cached_property
+    def type(self) -> pa.DataType:
+        """The type of the values that it makes."""
+        return self.tidy(self.read(pa.nulls(0, pa.string()))).type
+
 
 def only(values: pa.Array, keep: pa.Array) -> pa.Array:
     """Turns into null the values where `keep` is false."""
-    return pc.if_else(keep, values, None) if keep.false_count else values
+    return pc.if_else(keep, values, pa.scalar(None, values.type)) if keep.false_count else values
 
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Returns trimmed text, with null for every spelling of a blank."""
     if pa.types.is_nested(cells.type):  # Arrow cannot write these as text.
-        with connect() as duck:
-            cells = (
-                duck.from_arrow(pa.table({"cell": cells})).select("to_json(cell)").to_arrow_table()[0].combine_chunks()
-            )
-    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        with calculator() as duck:
+            written = duck.from_arrow(pa.table({"cell": cells})).select("to_json(cell)")
+            cells = written.to_arrow_table()[0].combine_chunks()
+    text = cells.cast(pa.string())
+    if not strings.all_between(text, "!", "~"):
+        text = pc.utf8_trim_whitespace(text)
     return only(text, pc.invert(pc.is_in(text, _BLANKS)))
 
 
@@ -61,6 +69,10 @@ def as_floats(cells: pa.Array) -> pa.Array:
         return only(text, pc.match_substring_regex(text, _FLOAT)).cast(pa.float64())
 
 
+def _only_digits_and_signs(text: pa.Array) -> bool:
+    return strings.all_between(text, "-", "9") and not (strings.characters(text) == ord(".")).any()
+
+
 def as_integers(cells: pa.Array) -> pa.Array:
     """Also reads 7.0 and 7,0 (pandas), 6e+08 (R) and 1,500, but not 3.76E+11, where a spreadsheet has lost digits."""
     if pa.types.is_floating(cells.type):
@@ -68,7 +80,7 @@ def as_integers(cells: pa.Array) -> pa.Array:
         exact = pc.and_(pc.equal(pc.floor(cells), cells), pc.less_equal(pc.abs(cells), float(_EXACT_FLOAT)))
         return only(cells, exact).cast(pa.int64())
     # Left to itself, Arrow would read 0x10 too.
-    if cells.type != pa.string() or not pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-")).false_count:
+    if cells.type != pa.string() or _only_digits_and_signs(cells):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return cells.cast(pa.int64())
     text = as_text(cells)
@@ -82,7 +94,8 @@ def as_integers(cells: pa.Array) -> pa.Array:
 
 
 def between(values: pa.Array, low: float, high: float) -> pa.Array:
-    return only(values, pc.and_(pc.greater_equal(values, low), pc.less_equal(values, high)))
+    least, most = pa.scalar(low, values.type), pa.scalar(high, values.type)
+    return only(values, pc.and_(pc.greater_equal(values, least), pc.less_equal(values, most)))
 
 
 def whole(low: int, high: int) -> Parser:
@@ -91,11 +104,22 @@ def whole(low: int, high: int) -> Parser:
 
 def numeric_id(lowest: int = 0, none: int | None = None) -> Parser:
     """An integer that is kept as text. The source writes `none` where there is no id."""
-    return Parser(
-        lambda cells: between(as_integers(cells), lowest, 2**63 - 1),
-        "is not an id: a whole number below 2^63, written in full",
-        lambda ids: (ids if none is None else only(ids, pc.not_equal(ids, none))).cast(pa.string()),
-    )
+
+    def read(cells: pa.Array) -> pa.Array:
+        return cells if _are_plain_ids(cells) else between(as_integers(cells), lowest, 2**63 - 1).cast(pa.string())
+
+    complaint = "is not an id: a whole number below 2^63, written in full"
+    return Parser(read, complaint) if none is None else Parser(read, complaint, _unless(str(none)))
+
+
+def _are_plain_ids(cells: pa.Array) -> bool:
+    """True if parsing and printing would change no cell: each is 1 to 18 digits, with no zero in front."""
+    if cells.type != pa.string() or not strings.all_between(cells, "0", "9"):
+        return False
+    lengths = strings.lengths(cells)
+    padded = (strings.initials(cells) == ord("0")) & (lengths > 1)
+    empty = pc.equal(pc.binary_length(cells), pa.scalar(0, pa.int32()))
+    return lengths.max(initial=0) <= 18 and not padded.any() and not empty.true_count
 
 
 def coded(meanings: Mapping[str, object], complaint: str = "") -> Parser:
@@ -152,8 +176,9 @@ def _amounts(cells: pa.Array) -> pa.Array:
     return only(lists, pc.and_(good, cells.is_valid()))
 
 
-def _unless(*blanks: str) -> Step:
-    return lambda text: only(text, pc.invert(pc.is_in(text, pa.array(blanks))))
+def _unless(blank: str) -> Step:
+    scalar = pa.scalar(blank)
+    return lambda text: only(text, pc.not_equal(text, scalar))
 
 
 NAME = Parser(_name, f"is longer than {MAX_NAME_BYTES} bytes")

@@ -49,7 +49,7 @@ class Parsable:
             lines = split_lines(block, number)
             number += len(lines.text)
             lines = sift_text(lines.keep(pc.greater(lines.numbers, self.header_line)), block, broken)
-            lines = lines.keep(pc.not_equal(pc.ascii_ltrim(lines.text, " \t\n|"), ""))
+            lines = lines.without_blank(" \t\n|")
             lines = lines.keep(pc.not_equal(_bare(lines), self.header))  # Exports that were joined repeat it.
             widths = pc.add(pc.count_substring(lines.text, self.separator), 1)
             lines.cut_off(pc.greater_equal(widths, width), "")
