@@ -16,5 +16,6 @@ def load_openmp() -> None:
     except OSError:
         from foreshock.services.cache import fetch_once, install_conda, user_cache  # slow to import, seldom needed
 
-        prefix = fetch_once("OpenMP", user_cache() / "openmp", partial(install_conda, "OpenMP", ["libgomp"]))
+        install = partial(install_conda, "OpenMP", ["libgomp"], otherwise="install your system's (libgomp1 on Debian)")
+        prefix = fetch_once("OpenMP", user_cache() / "openmp", install)
         ctypes.CDLL(str(prefix / "lib" / f"{LIBRARY}.0.0"))
