@@ -1,27 +1,25 @@
-"""What intake writes ahead: which process may number records, what it has read, and the frames it has decided on."""
+"""What intake writes ahead: what it has read and seen, and the frames it has decided on. Its lease fences all that."""
 
 import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, fields
-from datetime import timedelta
+from itertools import count
 
 import numpy as np
 import sqlalchemy as sa
 from isal import isal_zlib
-from sqlalchemy.dialects.postgresql import insert
 
 from storage import intake_tables as own
 from storage import tables
-from storage.database import autocommitted, end_frozen_sessions, transaction
+from storage.database import autocommitted, transaction
+from storage.leases import Lease
 from storage.ownership import Fenced, record_gap
-
-LEASE_S = 5
 
 # One statement, because every alert waits for it. `%(...)b` sends a list in binary, which psycopg copies unescaped.
 _COMMIT = f"""
     WITH fence AS (
         UPDATE {own.lease} SET commits = %(number)s
-        WHERE topic = %(topic)s AND epoch = %(epoch)s AND commits <> %(number)s RETURNING 1
+        WHERE topic = %(topic)s AND epoch = %(epoch)s AND commits < %(number)s RETURNING 1
     ), moved AS (
         UPDATE {own.positions} AS stored SET next_offset = new.next_offset, waiting = new.waiting
         FROM fence, unnest(%(partitions)s::int[], %(next_offsets)s::bigint[], %(waiting)b::bytea[])
@@ -45,12 +43,6 @@ _COMMIT = f"""
         SELECT new.* FROM fence, unnest(%(blocks)s::bigint[], %(digests)b::bytea[]) AS new
     )
     SELECT count(*) FROM fence"""
-
-
-@dataclass(frozen=True)
-class Lease:
-    topic: str
-    epoch: int
 
 
 @dataclass(frozen=True)
@@ -97,7 +89,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Seen:
-    """Digests to add to a block, after deleting the blocks that they replace."""
+    """Digests to add to a block. What earlier commits stored of the blocks that they replace is deleted."""
 
     block: int
     digests: np.ndarray
@@ -106,47 +98,19 @@ class Seen:
 
 @dataclass(frozen=True)
 class Commit:
-    """`number` counts from 1 within a lease."""
+    """`number` rises for as long as the process lives, so an attempt that reaches the server late changes nothing."""
 
-    number: int
     positions: dict[int, Position]
     tallies: list[Tally]
     entries: list[Entry]
     seen: list[Seen]
-
-
-@transaction
-def acquire(connection: sa.Connection, topic: str) -> Lease | None:
-    """Returns None while another intake keeps renewing its lease. Otherwise fences every earlier one."""
-    end_frozen_sessions(connection)
-    connection.exec_driver_sql("SET LOCAL lock_timeout = '3s'")  # to come round again, once those are old enough
-    fresh = {"commits": 0, "expires_at": sa.func.clock_timestamp() + timedelta(seconds=LEASE_S)}
-    take = insert(own.lease).values(topic=topic, epoch=1, **fresh)
-    take = take.on_conflict_do_update(
-        index_elements=["topic"],
-        set_={**fresh, "epoch": own.lease.c.epoch + 1},
-        where=own.lease.c.expires_at <= sa.func.clock_timestamp(),
-    )
-    epoch = connection.scalar(take.returning(own.lease.c.epoch))
-    return None if epoch is None else Lease(topic, epoch)
-
-
-@transaction
-def renew(connection: sa.Connection, lease: Lease) -> bool:
-    """Returns False if another intake has taken over."""
-    return extend(connection, lease, LEASE_S)
-
-
-def extend(connection: sa.Connection, lease: Lease, seconds: float) -> bool:
-    until = sa.func.clock_timestamp() + timedelta(seconds=seconds)
-    return bool(connection.execute(own.lease.update().filter_by(**asdict(lease)).values(expires_at=until)).rowcount)
+    number: int = field(default_factory=count(1).__next__)
 
 
 @transaction
 def resume(connection: sa.Connection, lease: Lease, topic_id: str, spans: dict[int, range]) -> dict[int, Position]:
     """Returns where to read each partition, given what it holds now. Records what is lost. Raises `Fenced`."""
     _fence(connection, lease)
-    connection.execute(own.lease.update().filter_by(**asdict(lease)).values(commits=0))
     found = {partition: Position(0) for partition in spans}
     for row in connection.execute(own.positions.select()).all():
         position = Position(row.next_offset, np.cumsum(np.frombuffer(isal_zlib.decompress(row.waiting), "<i8")))

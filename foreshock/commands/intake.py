@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from foreshock.commands import options
+from foreshock.importing import importing
 
 COLLECT_EVERY_OBJECTS = 50_000
 """Each Kafka message counts as one. At Python's 700, the collector would walk through every batch several times."""
@@ -23,23 +24,25 @@ def intake(
     probe_address: options.ProbeAddress = None,
 ) -> None:
     """Check, order and pass on the JSON records of any producer, until interrupted. A second one stands by."""
-    from foreshock import settings
-    from foreshock.deployment import deploy
-    from foreshock.live_trainer import LiveTrainer
-    from foreshock.terminal import start_logging
-    from models.file import Model
-    from records.probes import serve_probes
-    from replay.intake.serve import Intake
-    from replay.intake.stream import Setup
+    with importing():
+        from foreshock import settings
+        from foreshock.deployment import deploy
+        from foreshock.live_trainer import LiveTrainer
+        from foreshock.terminal import start_logging
+        from models.file import Model
+        from records.probes import serve_probes
+        from replay.intake.serve import Intake
+        from replay.intake.stream import Setup
 
     options.check_prediction(model, no_predict)
     start_logging(timestamps=True)
     configured = settings.load(
         lateness_s=lateness_s, partitions=partitions, learn=False if no_learn else None, probe_address=probe_address
     )
-    given = Model.load(model) if model else None
-    if not given and not no_predict:
-        Model.starter()  # takes seconds the first time, for which a new cluster would otherwise hold up all others
+    with importing():  # loading a model imports its libraries
+        given = Model.load(model) if model else None
+        if not given and not no_predict:
+            Model.starter()  # or else the first new cluster would hold up all records for seconds
     with (
         suppress(KeyboardInterrupt),
         deploy(configured, "intake", patient=True) as deployment,
@@ -56,6 +59,5 @@ def intake(
         )
         service = Intake(setup)
         serve_probes(configured.probe_address, service.trouble, service.unready)
-        gc.freeze()
         gc.set_threshold(COLLECT_EVERY_OBJECTS)
         service.run()

@@ -64,7 +64,7 @@ _pack_into = msgspec.msgpack.Encoder().encode_into
 
 
 def decode(messages: list[bytes | None], now_s: float) -> pa.Table:
-    """Returns one row for each message, in no particular order. It never raises for what a message holds.
+    """Takes one message or more, and returns a row for each, in no particular order. No content makes it raise.
 
     Beside a record's fields there are `row` (the message's index), `cluster` (null if it cannot be told), `digest`
     (the same for messages with the same values), `size`, and `head` (the message's first bytes).
@@ -102,6 +102,11 @@ def refuse(records: pa.Table, marked: Any, reason: str) -> pa.Table:
         values = pc.if_else(marked, pa.scalar(value, records[name].type), records[name])
         records = records.set_column(records.column_names.index(name), name, values)
     return records
+
+
+def only(records: pa.Table, marked: np.ndarray) -> pa.Table:
+    """Unlike `filter`, copies nothing if all are marked."""
+    return records if marked.all() else records.filter(marked)
 
 
 def _parse_all(messages: list[Any]) -> list[Any]:

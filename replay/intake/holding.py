@@ -12,7 +12,7 @@ import pyarrow as pa
 from records.codes import Kind
 from records.schema import DAY_US, SECOND_US, concat
 from replay.intake import clocks
-from replay.intake.decoding import refuse
+from replay.intake.decoding import only, refuse
 
 DOUBT_S = 10
 """How much longer a record waits if its time is in doubt."""
@@ -67,9 +67,10 @@ class Holding:
         if self.first_us is None and (due & drives).any():
             self.first_us = clocks.beginning_us(time_us[leaving & drives & ~refused])
         too_early = drives & (time_us < (self.first_us or 0) - clocks.SPAN_MARGIN_US)
-        records = refuse(
-            refuse(self._remove(leaving), refused[leaving], _TOO_FAR_AHEAD), too_early[leaving], _TOO_EARLY
-        )
+        # `head` is most of a record's bytes, and only a reject needs it.
+        rejecting = ((kind == Kind.REJECT) | refused | too_early)[leaving].any()
+        records = self._remove(leaving, without=[] if rejecting else ["head"])
+        records = refuse(refuse(records, refused[leaving], _TOO_FAR_AHEAD), too_early[leaving], _TOO_EARLY)
         late = time_us[leaving] < self.clock_us
         self.clock_us = clock_us
         return records.append_column("late", pa.array(late, mask=~late))
@@ -78,12 +79,13 @@ class Holding:
         """Tells whether nothing that is held is about to follow."""
         return not self._parts or self.values("arrived_s").max() + 2 * self._allowance_s < now_s
 
-    def _remove(self, leaving: np.ndarray) -> pa.Table:
+    def _remove(self, leaving: np.ndarray, without: list[str]) -> pa.Table:
         taken: list[pa.Table] = []
         kept: list[pa.Table] = []
         for part, marks in zip(self._parts, np.split(leaving, np.cumsum([*map(len, self._parts)])), strict=False):
-            for side, chosen in ((taken, marks), (kept, ~marks)):
-                if chosen.any():
-                    side.append(part if chosen.all() else part.filter(chosen))
+            if marks.any():
+                taken.append(only(part.drop_columns(without), marks))
+            if not marks.all():
+                kept.append(only(part, ~marks))
         self._parts = kept
         return concat(taken)

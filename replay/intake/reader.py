@@ -9,14 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from confluent_kafka import (
-    Consumer,
-    IsolationLevel,
-    KafkaError,
-    Message,
-    TopicCollection,
-    TopicPartition,
-)
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, Message, TopicCollection, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from records.admin import TIMEOUT_S, Admin
@@ -168,7 +161,7 @@ class Reader:
         offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
         self._unclaimed += messages
         self._places.append((partitions, offsets))
-        for partition in _distinct(partitions):
+        for partition in np.unique(partitions).tolist():
             self.next_offsets[partition] = int(offsets[partitions == partition][-1]) + 1
             self._note_end(partition, self.next_offsets[partition])
         for notice in notices:
@@ -187,7 +180,7 @@ class Reader:
         stamped_ms = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages))
         arrived_s = np.zeros(len(messages))
         fresh = np.ones(len(messages), bool)
-        for partition in _distinct(partitions):
+        for partition in np.unique(partitions).tolist():
             rows = np.flatnonzero(partitions == partition)
             began, ends = self._began_at[partition], self._ends[partition]
             limits, seen_s = zip(*ends, strict=True)
@@ -197,7 +190,3 @@ class Reader:
                 fresh[rows] = (offsets[rows] >= began.next_offset) | np.isin(offsets[rows], began.waiting)
         values = [*map(Message.value, messages if fresh.all() else compress(messages, fresh))]
         return Messages(values, partitions[fresh], offsets[fresh], arrived_s[fresh], stamped_ms[fresh])
-
-
-def _distinct(partitions: np.ndarray) -> list[int]:
-    return np.flatnonzero(np.bincount(partitions)).tolist()

@@ -1,12 +1,13 @@
 """The live clusters, and which of them each record belongs to."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from records.codes import Kind
 from records.errors import ForeshockError
 from records.sender import Sender
-from replay.intake.decoding import refuse
+from replay.intake.decoding import only, refuse
 from replay.intake.stream import Setup, Stream
 from storage import clusters, intake
 from storage.clusters import LIVE, Cluster
@@ -36,12 +37,11 @@ class Roster:
         for reason, names in refused.items():
             records = refuse(records, pc.is_in(records["cluster"], pa.array(names)).combine_chunks(), reason)
         names = [*self.streams]
-        homes = pc.index_in(records["cluster"], pa.array(names, pa.string())).fill_null(-1)
-        present = pc.unique(homes).to_pylist()
-        for home in present:
+        homes = pc.index_in(records["cluster"], pa.array(names, pa.string())).fill_null(-1).to_numpy()
+        for home in np.unique(homes).tolist():
             stream = self.streams[names[home]] if home >= 0 else self.streams.get(UNKNOWN) or self._create(UNKNOWN)
             if stream:
-                stream.holding.add(records.filter(pc.equal(homes, home)) if len(present) > 1 else records)
+                stream.holding.add(only(records, homes == home))
 
     def dropped(self) -> list[str]:
         """Returns the names of the clusters that have been dropped since they were opened."""

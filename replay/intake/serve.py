@@ -17,8 +17,7 @@ from replay.intake import metrics
 from replay.intake.reader import TopicChanged
 from replay.intake.session import Session
 from replay.intake.stream import Setup
-from storage.intake import Lease
-from storage.leases import leased
+from storage.leases import Lease, leased
 from storage.ownership import Fenced
 
 log = logging.getLogger(__name__)
@@ -87,9 +86,10 @@ class Intake:
     def _spell(self, session: Session) -> None:
         """Works from one round of chores to the next."""
         session.reader.check()
+        has_room = session.workers_keep_up()
         self._waiting_for = "waiting for Kafka to take frames"
-        self._sender.flush()
-        if not session.workers_keep_up():
+        self._sender.flush()  # last, since the latest frames are acknowledged during the other chores
+        if not has_room:
             self._wait("Waiting for workers to store what has been sent. If none runs, start `foreshock worker`.")
             return
         self._waiting_for, until_s = None, time.monotonic() + CHORES_EVERY_S

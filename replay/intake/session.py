@@ -22,7 +22,8 @@ from replay.intake.roster import Roster
 from replay.intake.stream import Setup, Stream
 from replay.playback import MOST_AHEAD
 from storage import intake
-from storage.intake import Commit, Entry, Lease, Position
+from storage.intake import Commit, Entry, Position
+from storage.leases import Lease
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +43,11 @@ class Session:
     """After any exception but Kafka's, memory is ahead of the database: close the session and open another."""
 
     def __init__(self, setup: Setup, lease: Lease, admin: Admin, sender: Sender) -> None:
-        self._setup, self._lease, self._sender = setup, lease, sender
+        self._setup, self._lease = setup, lease
         found = survey(admin, lease.topic)
         positions = intake.resume(setup.database, lease, found.topic_id, found.spans)
         self.roster = Roster(setup, sender)
         self._repeats, self._sorter = Repeats(intake.digests(setup.database)), Sorter()
-        self._commits = 0
         self._listening_since_s = self._turned_s = 0.0
         self._held_bytes = np.zeros(len(positions))
         self.reader = Reader(setup.broker, admin, found.topic_id, positions)
@@ -75,26 +75,29 @@ class Session:
         self._turned_s = time.time()
         if messages.values:
             self._hold(messages)
-        waiting = [stream for stream in self.roster.streams.values() if len(stream.holding)]
         metrics.LAG.set(self.reader.lag)
-        metrics.HELD.set(sum(len(stream.holding) for stream in waiting))
-        behind, now_s = self.reader.behind, self.reader.looked_s
-        if behind - self._full():
+        metrics.HELD.set(sum(len(stream.holding) for stream in self._waiting()))
+        if self.reader.behind - self._full():
             return  # the more of a backlog is in memory, the better it is merged
-        released: dict[Stream, pa.Table] = {}
-        # Other clusters may lie further on in a backlog, so the one that was sent first goes alone.
-        for stream in sorted(waiting, key=lambda stream: stream.holding.values("stamped_ms").min()):
-            if not (behind and released) and (records := stream.holding.release(now_s, behind)) is not None:
-                released[stream] = records
-                self._held_bytes -= self._weigh(records)
-        decided = {
-            stream: stream.frames(records, self._repeats, self._sorter, stream.holding.goes_idle(now_s))
-            for stream, records in released.items()
-        }
-        for stream in () if behind else self._silent(now_s):
-            decided.setdefault(stream, []).append(stream.silent_frame(now_s))
-        if decided:
+        if decided := self._decide(self.reader.looked_s, self.reader.behind):
             self._pass_on(decided)
+
+    def _decide(self, now_s: float, behind: set[int]) -> list[tuple[Stream, frames.Frame]]:
+        decided = []
+        # Other clusters may lie further on in a backlog, so the one that was sent first goes alone.
+        for stream in sorted(self._waiting(), key=lambda stream: stream.holding.values("stamped_ms").min()):
+            if (released := stream.holding.release(now_s, behind)) is not None:
+                self._held_bytes -= self._weigh(released)
+                flush = stream.holding.goes_idle(now_s)
+                decided += [(stream, frame) for frame in stream.frames(released, self._repeats, self._sorter, flush)]
+                if behind:
+                    break
+        if not behind:
+            decided += [(stream, stream.silent_frame(now_s)) for stream in self._silent(now_s)]
+        return decided
+
+    def _waiting(self) -> list[Stream]:
+        return [stream for stream in self.roster.streams.values() if len(stream.holding)]
 
     def _silent(self, now_s: float) -> list[Stream]:
         streams = self.roster.streams.values()
@@ -115,22 +118,20 @@ class Session:
         self._held_bytes += self._weigh(records)
         self.roster.hold(records)
 
-    def _pass_on(self, decided: dict[Stream, list[frames.Frame]]) -> None:
-        wholes = [(stream, frame) for stream, each in decided.items() for frame in each]
+    def _pass_on(self, decided: list[tuple[Stream, frames.Frame]]) -> None:
         entries = [
             Entry(part.header.cluster_id, len(part.records), part.header.through, part.header.clock_us, message)
-            for _, frame in wholes
+            for _, frame in decided
             for part, message in frames.split(frame, ENTRY_ROWS)
         ]
-        self._commits += 1
-        tallies = [stream.tally for stream in decided]
-        work = Commit(self._commits, self._positions(), tallies, entries, self._repeats.take_unsaved())
+        tallies = [stream.tally for stream in {stream for stream, _ in decided}]
+        work = Commit(self._positions(), tallies, entries, self._repeats.take_unsaved())
         intake.commit(self._setup.database, self._lease, work)
-        for stream, frame in wholes:
+        for stream, frame in decided:
             stream.publish(frame)
 
     def _positions(self) -> dict[int, Position]:
-        held = [stream.holding for stream in self.roster.streams.values() if len(stream.holding)]
+        held = [stream.holding for stream in self._waiting()]
         partitions, offsets = (
             np.concatenate([np.zeros(0, np.int64), *(holding.values(name) for holding in held)])
             for name in ("partition", "offset")

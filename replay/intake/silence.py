@@ -11,7 +11,7 @@ import pyarrow as pa
 from records.codes import Kind
 from records.frames import Silence
 from records.schema import MINUTE_US, SECOND_US
-from replay.intake.decoding import HEARTBEAT
+from replay.intake.decoding import HEARTBEAT, only
 from storage.intake import Tally
 
 
@@ -68,7 +68,7 @@ class Listener:
                 jump_us = int(time_us[here & beats].min(initial=after_us)) - tally.clock_us
                 tally.silent_us += -(-max(gap_us, jump_us) // MINUTE_US) * MINUTE_US
             if here.any() or place == len(gaps):
-                yield released if here.all() else released.filter(here), max(after_us, tally.clock_us)
+                yield only(released, here), max(after_us, tally.clock_us)
 
     @property
     def _silent(self) -> bool:

@@ -15,7 +15,7 @@ from records.policy import Policy
 from records.schema import FIELDS, RECORD, column, concat
 from records.sender import Sender
 from replay.intake import metrics
-from replay.intake.decoding import HEARTBEAT
+from replay.intake.decoding import HEARTBEAT, only
 from replay.intake.holding import Holding
 from replay.intake.instants import Sorter
 from replay.intake.repeats import Repeats
@@ -83,8 +83,8 @@ class Stream:
         )
         usable[usable] = new
         fields = [name for name in released.column_names if name in RECORD.names]
-        records = released.select([*fields, "partition", "offset"])
-        records = sorter.sort(records if usable.all() else records.filter(usable), self.cluster.id).select(fields)
+        records = only(released.select([*fields, "partition", "offset"]), usable)
+        records = sorter.sort(records, self.cluster.id).select(fields)
         self._count(len(records), column(records, "late").true_count, int((~new).sum()), int(refused.sum()))
         tally.latest_us = int(time_us.max(initial=tally.latest_us))
         if refused.any():

@@ -20,7 +20,7 @@ from replay.intake.decoding import HEARTBEAT
 from replay.intake.session import Session
 from replay.intake.silence import Listener
 from replay.intake.stream import Setup
-from storage import intake
+from storage import intake, leases
 from storage.intake import Tally
 from tests.delivery.rig import SECRET, webhook
 from tests.sites import until
@@ -71,7 +71,7 @@ def test_one_alert_through_a_restart_and_the_return_resolves_nothing_else(site):
                 "update foreshock_data.intake_lease set expires_at = now() where topic = %s", broker.topics.records
             )
             setup = Setup(broker, database, lambda *_: None, policy, 0.1, 2, 1000)
-            return Session(setup, intake.acquire(database, broker.topics.records), Admin(broker), sender)
+            return Session(setup, leases.acquire(database, broker.topics.records), Admin(broker), sender)
 
         def send(kind, second, **fields):
             record = {"kind": kind, "cluster": "lab", "time": base_s + second, **fields}

@@ -80,6 +80,17 @@ def test_only_known_values_make_the_digest():
     assert len({row["digest"] for row in rows(TASK, TASK | {"id": 1}, TASK | {"exit_code": 1})}) == 3
 
 
+def test_digests_are_those_that_earlier_releases_stored():
+    records = [
+        TASK | {"machine": 7, "cpu_request": 1},
+        USAGE | {"time": "2027-01-15T07:59:59Z"},
+        JOB | {"labels": {"b": "1", "a": "2"}},
+        MACHINE | {"id": 2**70},
+    ]
+    stored = [17479537374818167229, 8174076437141129547, 2708028235526096857, 13119206392896899972]
+    assert [row["digest"] for row in rows(*records)] == stored
+
+
 FIELDS = sorted({name for record in SCHEMA["$defs"].values() for name in record["properties"]})
 WORDS = ["task", "job", "usage", "machine", "fail", "add", "mid", "", "\0", "x" * 1025, "2020-02-30T00:00:00Z"]
 VALUES = st.one_of(

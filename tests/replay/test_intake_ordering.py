@@ -9,6 +9,7 @@ from records.codes import EventType, Kind
 from records.schema import column
 from replay.intake import repeats
 from replay.intake.decoding import decode
+from replay.intake.hashing import hashes
 from replay.intake.holding import DOUBT_S, Holding
 from replay.intake.instants import Sorter
 from replay.intake.repeats import Repeats
@@ -127,6 +128,15 @@ def test_a_restart_of_an_unknown_task_keeps_the_order_of_sending():
         assert [EventType(code).name.lower() for code in column(ordered, "type").to_pylist()] == events
 
 
+def test_a_texts_hash_is_its_own_wherever_it_stands():
+    texts = [f"{'é' * (number % 11)}{number}{'-' * (number % 7)}{number % 13}" for number in range(50_000)]
+    found = hashes(pa.array([None, *texts]))
+    assert found[0] == 0
+    assert len(set(found)) == len(set(texts)) + 1
+    assert hashes(pa.array(texts[::-1])[5:]).tolist() == found[:0:-1][5:].tolist()
+    assert hashes(pa.nulls(2, pa.string())).tolist() == [0, 0]
+
+
 def test_repeats_are_dropped_within_a_bounded_horizon_that_survives_a_restart(monkeypatch):
     monkeypatch.setattr(repeats, "BLOCK_DIGESTS", 10)
     horizon, memory, stored = 10 * repeats.BLOCKS, Repeats({}), {}
@@ -136,8 +146,10 @@ def test_repeats_are_dropped_within_a_bounded_horizon_that_survives_a_restart(mo
             *[True] * len(some),
             *[False] * len(some),
         ]
-        for seen in memory.take_unsaved():
-            stored = {block: kept for block, kept in stored.items() if block not in seen.replaces}
+        unsaved = memory.take_unsaved()
+        replaced = {block for seen in unsaved for block in seen.replaces}
+        stored = {block: kept for block, kept in stored.items() if block not in replaced}
+        for seen in unsaved:
             stored[seen.block] = np.append(stored.get(seen.block, digests[:0]), seen.digests)
     assert sum(map(len, stored.values())) <= horizon + 10
     for survivor in (memory, Repeats(stored)):

@@ -8,6 +8,8 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from urllib.request import urlopen
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from jsonschema import Draft202012Validator
 
@@ -24,8 +26,9 @@ from records.sender import Sender
 from replay.intake import roster, session
 from replay.intake.session import Session
 from replay.intake.stream import Setup
-from storage import clusters, intake, learning
+from storage import clusters, intake, learning, leases
 from storage.database import Database
+from storage.intake import Commit, Entry, Position, Seen, Tally
 from storage.ownership import Fenced
 from tests.sites import Site, new_database, until
 
@@ -190,7 +193,7 @@ def opened(site):
         @contextmanager
         def open_session():
             site.rows("update foreshock_data.intake_lease set expires_at = now()")
-            one = Session(setup, intake.acquire(database, broker.topics.records), Admin(broker), Sender(broker))
+            one = Session(setup, leases.acquire(database, broker.topics.records), Admin(broker), Sender(broker))
             with closing(one.reader):
                 yield one
 
@@ -232,16 +235,51 @@ def test_a_woken_intake_is_fenced(site, opened):
     assert journal(site)["seq"].to_pylist() == [0, 1, 2]
 
 
+def test_a_commit_is_stored_once_however_often_it_is_tried_and_not_at_all_if_fenced(site, opened):
+    database = Database(site.database_url)
+    cluster, lease = clusters.ensure(database, "a", "live", "UTC", 4), leases.acquire(database, "topic")
+    intake.resume(database, lease, "id", {0: range(99)})
+
+    def work(number, *seen):
+        entries = [Entry(cluster.id, 1, number, 2**50, bytes([number, part])) for part in (9, 0, 5)]
+        return Commit({0: Position(10 * number, np.array([3, 7]))}, [Tally(cluster.id, number)], entries, seen)
+
+    first = work(1, Seen(0, np.array([1])), Seen(1, np.array([2])))
+    second = work(2, Seen(1, np.array([2, 2**64 - 1], np.uint64), replaces=(1, 0)))
+    for each in (first, first, second, first, second, work(3)):
+        intake.commit(database, lease, each)
+    with pytest.raises(Fenced):
+        intake.commit(database, leases.Lease("topic", lease.epoch - 1), work(4, Seen(2, np.array([3]), (1,))))
+    assert intake.unstored(database) == [bytes([number, part]) for number in (1, 2, 3) for part in (9, 0, 5)]
+    assert intake.tallies(database) == {cluster.id: Tally(cluster.id, 3)}
+    assert {block: kept.tolist() for block, kept in intake.digests(database).items()} == {1: [2, 2**64 - 1]}
+    [position] = intake.resume(database, lease, "id", {0: range(99)}).values()
+    assert (position.next_offset, position.waiting.tolist()) == (30, [3, 7])
+
+
+def test_a_job_keeps_its_first_family(site, opened):
+    database, odd = Database(site.database_url), 'a "b", {c} \\ %s \U0001f4a5'
+    cluster = clusters.ensure(database, "a", "live", "UTC", 4)
+
+    def pin(jobs, family):
+        sighted = {"job": jobs, "owner": [None, odd], "seq": [0, 1], "family": [family] * 2}
+        return clusters.pin_jobs(database, cluster, pa.table(sighted))
+
+    assert pin([odd, "null"], 2**63 - 1) == {odd: 2**63 - 1, "null": 2**63 - 1}
+    assert pin(["new", odd], 5) == {"new": 5, odd: 2**63 - 1}
+    assert set(site.rows("select job, owner from foreshock_data.jobs")) == {(odd, None), ("null", odd), ("new", None)}
+
+
 def test_an_intake_that_froze_within_a_statement_is_taken_over(site, opened, monkeypatch):
     monkeypatch.setattr("storage.database.FROZEN_AFTER_S", 0)
     database, topic = Database(site.database_url, "intake"), f"{site.prefix}.records"
-    first = intake.acquire(database, topic)
+    first = leases.acquire(database, topic)
     site.rows("update foreshock_data.intake_lease set expires_at = now()")
     with closing(database.connect()) as frozen:
         frozen.execute(
             "set idle_in_transaction_session_timeout = 0; select from foreshock_data.intake_lease for update"
         )
-        assert intake.acquire(database, topic).epoch == first.epoch + 1
+        assert leases.acquire(database, topic).epoch == first.epoch + 1
 
 
 def test_what_was_committed_and_never_sent_is_sent_after_a_restart(site, opened, monkeypatch):
