@@ -71,9 +71,10 @@ def read_inputs(state: State, records: pa.Table) -> np.ndarray:
     if "machine" in present:
         rows["machine"] = hashes(column(records, "machine")).astype(np.int32)
     if "owner" in present:
-        rows["owner_name"], rows["owner_hash"] = _intern(state, column(records, "owner"))
+        owners = column(records, "owner")
+        rows["owner_name"], rows["owner_hash"] = state.heap.intern(owners), hashes(owners)
     if "reason" in present:
-        rows["reason"], _ = _intern(state, column(records, "reason"))
+        rows["reason"] = state.heap.intern(column(records, "reason"))
     if "job" in present:
         _locate(state, records, rows, present)
     return rows
@@ -81,13 +82,6 @@ def read_inputs(state: State, records: pa.Table) -> np.ndarray:
 
 def _any(values: pa.ChunkedArray) -> bool:
     return values.null_count < len(values)
-
-
-def _intern(state: State, texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Returns references and hashes for a column with few distinct values."""
-    encoded = texts.dictionary_encode(null_encoding="encode")
-    indices = encoded.indices.to_numpy()
-    return state.heap.add(encoded.dictionary)[indices], hashes(encoded.dictionary)[indices]
 
 
 def _locate(state: State, records: pa.Table, rows: np.ndarray, present: set[str]) -> None:

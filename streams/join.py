@@ -15,6 +15,7 @@ STRAGGLE_US = 5 * MINUTE_US
 STRETCH_WINDOWS = 6 * WINDOWS
 """The forecaster's examples are drawn in stretches of this many windows."""
 
+_MEASURES = len(MEASURES)
 _MEMORY, _PEAK, _ASSIGNED = (MEASURES.index(f"memory_{name}") for name in ("avg", "peak", "assigned"))
 
 
@@ -131,13 +132,15 @@ def window(journal: Journal, position: int, now_us: int) -> None:
 def _extend(series: Row, record: Row, history: np.ndarray, in_order: bool) -> None:
     """Writes the history that ends with this window. One that is out of order stands alone, and is not kept."""
     values = series.values
-    for measure in range(history.shape[1]):
-        for age in range(WINDOWS - 1):
-            history[age, measure] = values[age + 1, measure] if in_order and series.count else np.nan
+    known = in_order and series.count > 0
+    for age in range(WINDOWS - 1):
+        for measure in range(_MEASURES):
+            history[age, measure] = values[age, measure] if known else np.nan
+    for measure in range(_MEASURES):
         history[WINDOWS - 1, measure] = record.measures[measure]
-        if in_order:
-            for age in range(WINDOWS):
-                values[age, measure] = history[age, measure]
+    for age in range(WINDOWS - 1 if in_order else 0):
+        for measure in range(_MEASURES):
+            values[age, measure] = history[age + 1, measure]
 
 
 @inner

@@ -11,7 +11,7 @@ import numpy as np
 
 from records.schema import MEASURES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WINDOWS = 10
 
 Row = Any
@@ -180,9 +180,9 @@ SERIES = layout(
     follows=i4,  # bit n is set if the nth window from the latest began where the one before it ended, in one run
     run_start_us=i8,
     run_windows=i4,
-    values=(f4, (WINDOWS, len(MEASURES))),
+    values=(f4, (WINDOWS - 1, len(MEASURES))),
 )
-"""The latest windows of a task that has usage, oldest first."""
+"""The latest windows of a task that has usage, oldest first. With the next one they make a history."""
 
 EVENT = layout(seq=i8, time_us=i8, reach_us=i8, machine=i4, task=i4, before=i4, is_end=flag, met=flag)
 """A recent event that waits for its window. No event of the task logged `before` it is later than `reach_us`."""

@@ -12,10 +12,10 @@ class Pool:
     _index: np.ndarray
 
     def __init__(self, rows: np.ndarray) -> None:
-        """Takes the `used` rows of an earlier pool, or one row of zeros."""
-        self.rows = rows[:0]
+        """Takes over the `used` rows of an earlier pool, or one row of zeros."""
+        self.rows = rows
         self._size = len(rows)
-        self._grow(rows, len(rows))
+        self._reindex()
 
     @property
     def used(self) -> np.ndarray:
@@ -28,7 +28,7 @@ class Pool:
     def locate(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns each key's slot, and the positions in `keys` at which a row was made. May replace `rows`."""
         if self._size + len(keys) > len(self.rows):
-            self._grow(self.used, self._size + len(keys))
+            self._grow(self._size + len(keys))
         reused = self._free[: len(keys)]
         spare = np.concatenate([reused, np.arange(self._size, self._size + len(keys) - len(reused))])
         slots, fresh = np.empty(len(keys), np.int32), np.empty(len(keys), np.int64)
@@ -49,7 +49,8 @@ class Pool:
             self.used[doomed] = np.zeros((), self.rows.dtype)
             self._reindex()
 
-    def _grow(self, rows: np.ndarray, needed: int) -> None:
+    def _grow(self, needed: int) -> None:
+        rows = self.used
         # Zeroed pages take no memory until they are written, so room to spare is free.
         self.rows = np.zeros(max(2 * needed, 64), rows.dtype)
         self.rows[: len(rows)].view(np.uint8)[:] = rows.view(np.uint8)
@@ -58,14 +59,19 @@ class Pool:
     def _reindex(self) -> None:
         keys = self.rows["key"]
         self._free = np.flatnonzero(keys[1 : self._size] == 0) + 1
-        self._index = np.zeros(len(keys) * 3 // 2, np.int32)
+        self._index = np.zeros(len(keys) * 3 // 2 + 1, np.int32)
         _fill(keys, self._size, self._index)
+
+
+@inner
+def _home(index: np.ndarray, key: int) -> int:
+    return ((key >> 16) & 0xFFFFFFFF) * len(index) >> 32
 
 
 @inner
 def _probe(keys: np.ndarray, index: np.ndarray, key: int) -> int:
     """Returns the place in the index that holds the key's slot, or else the empty place where it belongs."""
-    place = ((key >> 16) & 0xFFFFFFFF) * len(index) >> 32
+    place = _home(index, key)
     while index[place] and keys[index[place]] != key:
         place = place + 1 if place + 1 < len(index) else 0
     return place
@@ -89,11 +95,15 @@ def _find(keys: np.ndarray, index: np.ndarray, wanted: np.ndarray, slots: np.nda
 def _locate(
     keys: np.ndarray, index: np.ndarray, wanted: np.ndarray, spare: np.ndarray, slots: np.ndarray, fresh: np.ndarray
 ) -> int:
+    # Most keys are at home. In loops that do not branch, the processor waits for many rows' memory at once.
+    for position in range(len(wanted)):
+        slots[position] = index[_home(index, wanted[position])]
+    for position in range(len(wanted)):
+        slots[position] *= keys[slots[position]] == wanted[position]
     made = 0
     for position in range(len(wanted)):
-        slots[position] = 0
         key = wanted[position]
-        if key:
+        if key and not slots[position]:
             place = _probe(keys, index, key)
             if not index[place]:
                 index[place], keys[spare[made]], fresh[made] = spare[made], key, position

@@ -51,7 +51,7 @@ class State:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "State":
-        """Returns a state that continues exactly as the one that gave `arrays` would, and shares no memory with it."""
+        """Returns a state that continues exactly as the one that gave `arrays` would, and takes them over."""
         version = int(arrays["header"][0])
         if version != layout.FORMAT_VERSION:
             raise ForeshockError(
@@ -61,7 +61,7 @@ class State:
         state.now_us = int(arrays["header"][1])
         for name, kind in _ROWS.items():
             setattr(state, name, Pool(arrays[name].view(kind)))
-        state.events = arrays["events"].copy().view(layout.EVENT)
+        state.events = arrays["events"].view(layout.EVENT)
         state.event_count = len(state.events)
         state.heap = Heap(arrays["heap"])
         state.alerts = Alerts.from_json(arrays["alerts"].tobytes())

@@ -6,17 +6,15 @@ the partition, or on whether the state came from a checkpoint.
 
 from collections import defaultdict
 
-import numpy as np
 import pyarrow as pa
 
 from models.file import Model
 from records.policy import Policy
-from records.results import EXAMPLES, KILLERS, LABELS, MEETINGS, RESCORES, RISKIEST, Results
+from records.results import EXAMPLES, KILLERS, LABELS, MEETINGS, RESCORES, Results
 from streams import outputs
 from streams.expiry import SWEEP_US, sweep
 from streams.follow import follow
 from streams.inputs import read_inputs
-from streams.layout import RUNNING
 from streams.periods import periods
 from streams.scoring import examples, score
 from streams.state import State
@@ -52,36 +50,6 @@ def step(state: State, records: pa.Table, clock_us: int, model: Model | None, po
     _pass_time(state, clock_us)
     found = {name: pa.concat_tables(tables[name]) if tables[name] else _EMPTY[name] for name in _TABLES}
     return Results(derived.added_to(records), **found, alerts=state.alerts.ledger.take_changes())
-
-
-def riskiest(state: State, count: int) -> pa.Table:
-    """Returns the `count` running tasks with the highest risk, and then those that lead the `count` riskiest jobs.
-
-    So one large job does not hide the others. Ties go by a hash of the ids, the same on every partition.
-    """
-    tasks = state.tasks.used
-    risk, job = tasks["watch"]["risk"], tasks["job"]
-    slots = np.flatnonzero((tasks["status"] == RUNNING) & ~np.isnan(risk) & ~state.jobs.rows["alloc_set"][job])
-    risk, key, job = risk[slots], tasks["key"][slots], job[slots]
-    leaders = _least_of_each(job, -risk)
-    leaders = leaders[_least_of_each(job[leaders], key[leaders])]
-    chosen = np.union1d(_highest(risk, key, count), leaders[_highest(risk[leaders], key[leaders], count)])
-    top = tasks[slots[chosen[_highest(risk[chosen], key[chosen], len(chosen))]]]
-    names = [state.heap.texts(state.jobs.rows["name"][top["job"]]), state.heap.texts(top["name"])]
-    return pa.table([*names, top["watch"]["risk_us"], top["watch"]["risk"], top["key"]], schema=RISKIEST)
-
-
-def _highest(risk: np.ndarray, tie: np.ndarray, count: int) -> np.ndarray:
-    """Returns the places of the highest risks, in order, and sorts little more than those."""
-    places = np.flatnonzero(risk >= (np.partition(risk, -count)[-count] if len(risk) > count > 0 else -np.inf))
-    return places[np.lexsort((tie[places], -risk[places]))[:count]]
-
-
-def _least_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Returns the places of the values that are the least of their group."""
-    least = np.full(groups.max(initial=0) + 1, values.max(initial=0))
-    np.minimum.at(least, groups, values)
-    return np.flatnonzero(values == least[groups])
 
 
 def _pass_time(state: State, now_us: int) -> None:

@@ -46,6 +46,11 @@ class Heap:
         self.size = end
         return np.where(lengths > 0, starts << _LENGTH_BITS | lengths, 0)
 
+    def intern(self, texts: pa.Array) -> np.ndarray:
+        """Like `add`, for a column with few distinct texts, each of which is appended once."""
+        encoded = texts.dictionary_encode(null_encoding="encode")
+        return self.add(encoded.dictionary)[encoded.indices.to_numpy()]
+
     def text(self, reference: int) -> str | None:
         start = reference >> _LENGTH_BITS
         return self.data[start : start + (reference & _LENGTH_MASK)].tobytes().decode() or None

@@ -10,8 +10,13 @@ import numpy as np
 from models.file import Model
 from records.codes import Tier, Verdict
 from streams.journal import Journal
-from streams.layout import CRASH_LOOP, FAILURE_RISK, MEMORY_EXHAUSTION, TROUBLES, Row
+from streams.layout import CRASH_LOOP, FAILURE_RISK, MEMORY_EXHAUSTION, TROUBLES
 from streams.texts import Heap
+
+Columns = dict[str, list]
+
+_TIERS = {tier + 1: tier.name.lower() for tier in Tier}
+_VERDICTS = [verdict.name.lower() for verdict in Verdict]
 
 
 @dataclass(frozen=True)
@@ -50,70 +55,80 @@ class Trouble:
 
 
 def read_signals(signals: np.ndarray, journal: Journal, heap: Heap, model: Model | None) -> Iterator[Signal]:
-    moments = journal.moments[signals["moment"]]
-    risky = signals["involved"] & (signals["trouble"] == FAILURE_RISK)
-    explained: Iterator = iter(())
-    if model and risky.any():
-        rows = journal.run_features[np.cumsum(journal.moments["described"])[signals["moment"][risky]] - 1]
-        explained = zip(rows, model.runs.similar(rows).round().astype(int).tolist(), strict=True)
-    for signal, moment, is_risky in zip(signals, moments, risky, strict=True):
-        trouble, job = int(signal["trouble"]), journal.jobs[signal["job"]]
-        facts = _common_facts(signal, moment, heap)
-        if trouble == CRASH_LOOP:
-            facts |= _loop_facts(signal["waste"])
-        elif trouble == MEMORY_EXHAUSTION and signal["involved"]:
-            facts |= _memory_facts(signal, moment)
-        elif is_risky:
-            facts |= _risk_facts(moment, *next(explained))
-        yield Signal(
-            kind=TROUBLES[trouble] if trouble < len(TROUBLES) else None,
-            time_us=int(signal["time_us"]),
-            urgent=bool(signal["urgent"]),
-            family=int(journal.groups[job["family"]]["key"]),
-            job=heap.text(int(job["name"])) or "",
-            owner=heap.text(int(moment["owner_name"])),
-            task=heap.text(int(journal.tasks[moment["task"]]["name"])) if signal["involved"] else None,
-            tasks=int(signal["tasks"]),
-            until_us=int(signal["waste"]["until_us"]) if trouble == CRASH_LOOP else 0,
-            facts=facts,
-        )
+    """Reads whole columns, because a single field of a structured row costs as much as dozens of their elements."""
+    moments, jobs = journal.moments.take(signals["moment"]), signals["job"]
+    trouble, involved, waste = signals["trouble"], signals["involved"], signals["waste"]
+    facts = _common_facts(signals, moments, heap)
+    if len(chosen := np.flatnonzero(trouble == CRASH_LOOP)):
+        _add(facts, chosen, _loop_facts(waste[chosen]))
+    if len(chosen := np.flatnonzero(involved & (trouble == MEMORY_EXHAUSTION))):
+        _add(facts, chosen, _memory_facts(signals[chosen], moments[chosen]))
+    if model and len(chosen := np.flatnonzero(involved & (trouble == FAILURE_RISK))):
+        rows = journal.run_features.take(np.cumsum(journal.moments["described"])[signals["moment"][chosen]] - 1)
+        _add(facts, chosen, _risk_facts(moments[chosen], rows, model))
+    fields = {
+        "kind": [TROUBLES[number] if number < len(TROUBLES) else None for number in trouble.tolist()],
+        **{name: signals[name].tolist() for name in ("time_us", "urgent", "tasks")},
+        "family": journal.groups["key"][journal.jobs["family"][jobs]].tolist(),
+        "job": _texts(heap, journal.jobs["name"][jobs]),
+        "owner": _texts(heap, moments["owner_name"]),
+        "task": _texts(heap, journal.tasks["name"][moments["task"]] * involved),
+        "until_us": (waste["until_us"] * (trouble == CRASH_LOOP)).tolist(),
+        "facts": facts,
+    }
+    return (Signal(**row) for row in _rows(fields))
 
 
-def _number(value: float) -> float | None:
-    return float(f"{value:.4g}") if math.isfinite(value) else None
+def _rows(columns: Columns) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _common_facts(signal: Row, moment: Row, heap: Heap) -> dict[str, Any]:
-    known = signal["failures"] and math.isfinite(signal["exit_code"])
+def _add(facts: list[dict[str, Any]], places: np.ndarray, more: Columns) -> None:
+    for place, row in zip(places.tolist(), _rows(more), strict=True):
+        facts[place] |= row
+
+
+def _texts(heap: Heap, references: np.ndarray) -> list[str | None]:
+    return [*map(heap.text, references.tolist())]
+
+
+def _numbers(values: np.ndarray) -> list[float | None]:
+    return [float(f"{value:.4g}") if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _common_facts(signals: np.ndarray, moments: np.ndarray, heap: Heap) -> list[dict[str, Any]]:
+    exit_codes = np.where(signals["failures"] > 0, signals["exit_code"], np.nan)
+    columns = {
+        "tier": [*map(_TIERS.get, moments["tier"].tolist())],
+        "failures": signals["failures"].tolist(),
+        "last_reason": _texts(heap, signals["reason"]),
+        "last_exit_code": [int(code) if math.isfinite(code) else None for code in exit_codes.tolist()],
+    }
+    return _rows(columns)
+
+
+def _loop_facts(waste: np.ndarray) -> Columns:
     return {
-        "tier": Tier(moment["tier"] - 1).name.lower() if 0 < moment["tier"] <= len(Tier) else None,
-        "failures": int(signal["failures"]),
-        "last_reason": heap.text(int(signal["reason"])),
-        "last_exit_code": int(signal["exit_code"]) if known else None,
+        "wasted_task_hours": _numbers(waste["seconds"] / 3600),
+        "wasted_cpu_hours": _numbers(waste["cpu_seconds"] / 3600),
+        "wasted_memory_hours": _numbers(waste["memory_seconds"] / 3600),
     }
 
 
-def _loop_facts(waste: Row) -> dict[str, Any]:
+def _memory_facts(signals: np.ndarray, moments: np.ndarray) -> Columns:
     return {
-        "wasted_task_hours": _number(waste["seconds"] / 3600),
-        "wasted_cpu_hours": _number(waste["cpu_seconds"] / 3600),
-        "wasted_memory_hours": _number(waste["memory_seconds"] / 3600),
+        "minutes_left": _numbers(moments["minutes_left"]),
+        "measured_us": signals["time_us"].tolist(),
+        "memory_share": _numbers(moments["memory_share"]),
     }
 
 
-def _memory_facts(signal: Row, moment: Row) -> dict[str, Any]:
-    return {
-        "minutes_left": _number(moment["minutes_left"]),
-        "measured_us": int(signal["time_us"]),
-        "memory_share": _number(moment["memory_share"]),
-    }
-
-
-def _risk_facts(moment: Row, row: Row, similar: list[list[int]]) -> dict[str, Any]:
+def _risk_facts(moments: np.ndarray, rows: np.ndarray, model: Model) -> Columns:
     """A share is that of the latest 30 or so ends."""
+    similar = model.runs.similar(rows).round().astype(int).tolist()
     return {
-        "risk": _number(moment["risk"]),
-        **{f"{scope}_failure_share": _number(row[scope]["last_many"]) for scope in ("job", "program", "owner")},
-        "memory_share": _number(row["usage"]["memory_peak"]),
-        "similar_runs": [{verdict.name.lower(): group[verdict] for verdict in Verdict} for group in similar],
+        "risk": _numbers(moments["risk"]),
+        **{f"{scope}_failure_share": _numbers(rows[scope]["last_many"]) for scope in ("job", "program", "owner")},
+        "memory_share": _numbers(rows["usage"]["memory_peak"]),
+        "similar_runs": [[dict(zip(_VERDICTS, group, strict=True)) for group in groups] for groups in similar],
     }

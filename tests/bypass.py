@@ -49,7 +49,7 @@ class Bypass:
         self._publisher = Publisher(BROKER, database, cluster, self.logs, frame_rows)
         self._services = Services(database, Catalog(database), self.logs, BROKER.topics)
         self._first_offsets = [self._claim(partition).next_offset for partition in range(partitions)]
-        self._saved = [(offset, checkpoint.dump({})) for offset in self._first_offsets]
+        self._saved = [(offset, b"".join(checkpoint.dump({}))) for offset in self._first_offsets]
         self.processors = [self._restored(partition) for partition in range(partitions)]
 
     def publish(self, records, first_us=None):
@@ -78,7 +78,7 @@ class Bypass:
 
     def save(self, partition):
         processor = self.processors[partition]
-        self._saved[partition] = processor.offset, checkpoint.dump(processor.clusters)
+        self._saved[partition] = processor.offset, b"".join(checkpoint.dump(processor.clusters))
         processor.work_since_checkpoint = 0
 
     def crash(self, partition):
@@ -100,6 +100,6 @@ class Bypass:
         return ownership.claim(self.database, BROKER.topics.frames, partition)
 
     def _restored(self, partition):
-        offset, chunks = self._saved[partition]
+        offset, saved = self._saved[partition]
         claim = replace(self._claim(partition), checkpoint=Pointer(offset))
-        return Processor(self._services, claim, checkpoint.load(chunks))
+        return Processor(self._services, claim, checkpoint.load(saved))

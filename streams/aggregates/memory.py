@@ -9,7 +9,7 @@ from storage.aggregate_tables import FACTORS, FEATURES, KILLER_USAGE
 from streams.layout import f4, f8, flag, i1, i4, i8, layout
 from streams.pool import Pool
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SWEEP_US = 3 * HOUR_US
 JOB_OVER_US = HOUR_US
 DONE_US = DAY_US
@@ -47,7 +47,7 @@ TASK = layout(
 )
 
 SERIES = layout(
-    key=i8, task=i4, runs=(i4, 2), ends_us=(i8, 2), features=(f8, (2, len(FEATURES))), used=(f8, len(KILLER_USAGE.sums))
+    key=i8, task=i4, runs=(i4, 2), ends_us=(i8, 2), features=(f4, (2, len(FEATURES))), used=(f8, len(KILLER_USAGE.sums))
 )
 """A task's usage: in all, and the latest window of its last two runs, at the parity of the run's number plus one."""
 

@@ -1,5 +1,6 @@
 """Closed windows as columns: a row for each tenant, in groups that each are one machine's window."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,9 @@ import pyarrow as pa
 from streams.machines.layout import WINDOW_US
 from streams.machines.state import Machines
 from streams.texts import hashes
+
+PORTION_ROWS = 16_384
+"""About so many are judged at a time, which bounds the memory for their factors and keeps those in the cache."""
 
 NAN = np.float32("nan")
 BURST = 0.04
@@ -19,15 +23,11 @@ TINY_MAI = 1e-3
 class Closed:
     """`closed[name]` is a field of TENANT, as it was before the window was remembered, or of STAY."""
 
-    def __init__(self, state: Machines, seen: np.ndarray, stays: np.ndarray) -> None:
-        # Within a group the order must not depend on slots, or sums would round differently.
-        place = (stays["window"] - stays["window"][0]).astype(np.int64) * len(state.machines.used) + seen["machine"]
-        by_key = np.argsort(seen["key"])
-        order = by_key[np.argsort(place[by_key], kind="stable")]
-        self._rows = seen.take(order), stays.take(order)
+    def __init__(self, state: Machines, seen: np.ndarray, stays: np.ndarray, firsts: np.ndarray) -> None:
+        self._rows = seen, stays
         self._columns: dict[str, np.ndarray] = {}
-        self.firsts = np.flatnonzero(np.diff(place[order], prepend=-1))
-        self.bounds = np.append(self.firsts, len(order)).astype(np.int32)
+        self.firsts = firsts
+        self.bounds = np.append(firsts, len(seen)).astype(np.int32)
         self.sizes = np.diff(self.bounds)
         self.jobs, self.tasks = state.heap.texts(self["job"]), state.heap.texts(self["task"])
         self.machines = state.heap.texts(state.machines.rows["name"][self.of_groups("machine")])
@@ -110,6 +110,18 @@ class Closed:
     def appetite(self) -> np.ndarray:
         """Memory accesses per instruction, as last read, over the task's usual ones."""
         return accesses_over(first_known(self["mai"], self["last_mai"]), self["usual_mai"])
+
+
+def portions(state: Machines, seen: np.ndarray, stays: np.ndarray) -> Iterator[Closed]:
+    """Puts TENANT and STAY rows in order of window and machine, and yields them in whole groups."""
+    # Within a group the order must not depend on slots, or sums would round differently.
+    place = (stays["window"] - stays["window"][0]).astype(np.int64) * len(state.machines.used) + seen["machine"]
+    by_key = np.argsort(seen["key"])
+    order = by_key[np.argsort(place[by_key], kind="stable")]
+    firsts = np.flatnonzero(np.diff(place[order], prepend=-1))
+    cuts = np.flatnonzero(np.diff(firsts // PORTION_ROWS)) + 1
+    for rows, own in zip(np.split(order, firsts[cuts]), np.split(firsts, cuts), strict=True):
+        yield Closed(state, seen.take(rows), stays.take(rows), own - own[0])
 
 
 def accesses_over(mai: np.ndarray, other: np.ndarray) -> np.ndarray:

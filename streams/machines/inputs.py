@@ -36,15 +36,9 @@ def read_inputs(records: pa.Table, tenants: Pool, machines: Pool, heap: Heap) ->
     arrived_us = pc.coalesce(column(records, "arrived_us"), records["time_us"]).to_numpy()
     rows["window"] = -(-arrived_us // WINDOW_US)
     if (rows["kind"] == Kind.MACHINE).any():
-        rows["platform"] = intern(heap, column(records, "platform"))
+        rows["platform"] = heap.intern(column(records, "platform"))
     _locate(records, rows, tenants, machines, heap)
     return inputs
-
-
-def intern(heap: Heap, texts: pa.Array) -> np.ndarray:
-    """Adds each distinct text once, and returns the references."""
-    encoded = texts.dictionary_encode(null_encoding="encode")
-    return heap.add(encoded.dictionary)[encoded.indices.to_numpy()]
 
 
 def _locate(records: pa.Table, rows: np.ndarray, tenants: Pool, machines: Pool, heap: Heap) -> None:
@@ -57,5 +51,5 @@ def _locate(records: pa.Table, rows: np.ndarray, tenants: Pool, machines: Pool, 
     if len(fresh):
         slots = rows["tenant"][fresh]
         tenants.rows["machine"][slots] = rows["machine"][fresh]
-        tenants.rows["job"][slots] = intern(heap, jobs.take(fresh))
+        tenants.rows["job"][slots] = heap.intern(jobs.take(fresh))
         tenants.rows["task"][slots] = heap.add(tasks.take(fresh))

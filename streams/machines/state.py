@@ -11,7 +11,7 @@ from records.schema import concat
 from streams.ledger import Ledger
 from streams.machines import layout
 from streams.machines.follow import follow
-from streams.machines.inputs import intern, read_inputs
+from streams.machines.inputs import read_inputs
 from streams.pool import Pool
 from streams.texts import Heap
 
@@ -82,7 +82,7 @@ class Machines:
         old, self.heap = self.heap, Heap()
         tenants, machines = self.tenants.used, self.machines.used
         for shared in (tenants["job"], machines["platform"]):
-            shared[:] = intern(self.heap, old.texts(shared))
+            shared[:] = self.heap.intern(old.texts(shared))
         for own in (tenants["task"], machines["name"]):
             own[:] = self.heap.add(old.texts(own))
         self._bytes_per_row = self.heap.size / max(rows, 1)

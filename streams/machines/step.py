@@ -14,7 +14,7 @@ from models.norms import Norms
 from records.policy import Policy
 from records.results import MACHINE_WINDOWS, AlertChange, Results
 from streams.machines.alerts import raise_alerts, resolve_quiet
-from streams.machines.closed import Closed
+from streams.machines.closed import Closed, portions
 from streams.machines.judging import Judgement, judge
 from streams.machines.layout import window_of
 from streams.machines.scoring import NO_EXAMPLES, Predictions, predict
@@ -50,8 +50,7 @@ def step(state: Machines, by_machine: pa.Table, clock_us: int, model: Model | No
     if window == before and not crowded:
         return Findings()
     windows, examples = [], []
-    for seen, stays in state.catch_up(window):
-        closed = Closed(state, seen, stays)
+    for closed in (portion for rows in state.catch_up(window) for portion in portions(state, *rows)):
         judgement = judge(closed, model.norms if model else Norms())
         record = raise_alerts(state, closed, judgement, policy)
         predictions = predict(closed, judgement, record, model)

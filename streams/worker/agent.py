@@ -19,7 +19,7 @@ from storage.ownership import Claim
 from streams.worker import metrics
 from streams.worker.catalog import Catalog
 from streams.worker.faust_fixes import App, CheckpointTable
-from streams.worker.lane import Lane, chunk_keys
+from streams.worker.lane import Lane, chunk_key
 from streams.worker.processor import Message, Services
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ class Agent:
         self.recovery_moved_s = time.monotonic()
         self.recovered_once = False
         self._tasks: set[asyncio.Task] = set()
+        self._saving = asyncio.Lock()
         self._services = Services(database, Catalog(database), Sender(broker), broker.topics)
 
         self.app = App(broker, self._positions)
@@ -102,7 +103,7 @@ class Agent:
                     lane.close(with_checkpoint=False)
             for partition in sorted(partitions - self.lanes.keys()):
                 claim = await asyncio.to_thread(self._claim, partition)
-                self.lanes[partition] = Lane(self._services, self.admin, claim, self._save_chunk)
+                self.lanes[partition] = Lane(self._services, self.admin, claim, self._save_chunk, self._saving)
             self.recovery_moved_s = time.monotonic()
         except Exception as error:
             self.fail(error)
@@ -129,18 +130,20 @@ class Agent:
         for partition, lane in self.lanes.items():
             if lane in self.running:
                 continue
-            keys = chunk_keys(partition, lane.claim.checkpoint)
+            pointer = lane.claim.checkpoint
+            keys = [chunk_key(partition, pointer.name, number) for number in range(pointer.chunks)]
             if all(key in self.table for key in keys):
-                self.running[lane] = self.spawn(self._run(lane, [self.table[key] for key in keys]))
+                saved = memoryview(b"".join(self.table[key] for key in keys))
+                self.running[lane] = self.spawn(self._run(lane, saved))
             else:  # it was assigned while this recovery was under way, and the next one will read it
                 still_needed.update(keys)
         self.recovered_once = True
         self.table.release(keep=still_needed.__contains__)
         log.info("Working on partitions: %s.", ", ".join(map(str, sorted(self.lanes))) or "none")
 
-    async def _run(self, lane: Lane, chunks: list[bytes]) -> None:
+    async def _run(self, lane: Lane, saved: memoryview) -> None:
         try:
-            await lane.run(chunks)
+            await lane.run(saved)
         except* ownership.Fenced:
             await asyncio.sleep(NEWS_OF_REBALANCE_S)  # the new owner may merely have heard first
             if self.lanes.get(lane.claim.partition) is lane:

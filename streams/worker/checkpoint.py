@@ -1,41 +1,78 @@
 """A partition's state as bytes, cut into chunks that fit in Kafka messages.
 
-It is one zstd stream of `.npy` arrays, the first of which holds a JSON index of the others. Version 1 has no arrays for
-the machines, the detectors and the labels, which then start afresh.
+It is one zstd stream of `.npy` arrays, the first of which holds a JSON index of the others. `streams/upgrades.py` says
+how earlier versions differ.
 """
 
 import json
+from collections import deque
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-from numpy.lib.format import read_array, write_array
+from numpy.lib.format import header_data_from_array_1_0, read_array, write_array_header_1_0
 
 from records.errors import ForeshockError
 from streams.cluster import ClusterState
+from streams.upgrades import upgraded
 
-VERSION = 2
+VERSION = 3
 CHUNK_BYTES = 512 << 10
+PIECE_BYTES = 1 << 20
+COPIED_BYTES = 128 << 20
+"""A state up to this size is copied and compressed later. That holds the step up less, but takes more memory."""
 
 
-def dump(clusters: dict[int, ClusterState]) -> list[memoryview]:
-    arrays = {cluster_id: held.arrays() for cluster_id, held in clusters.items()}
-    index = [[cluster_id, held.through, held.clock_us, [*arrays[cluster_id]]] for cluster_id, held in clusters.items()]
-    sink = pa.BufferOutputStream()
-    with pa.CompressedOutputStream(sink, "zstd") as stream:
-        write_array(stream, np.frombuffer(json.dumps({"version": VERSION, "clusters": index}).encode(), np.uint8))
-        for named in arrays.values():
-            for array in named.values():
-                write_array(stream, array, allow_pickle=False)
-    packed = memoryview(sink.getvalue())
-    return [packed[start : start + CHUNK_BYTES] for start in range(0, len(packed), CHUNK_BYTES)]
+def dump(clusters: dict[int, ClusterState]) -> Iterator[bytes]:
+    """Returns the chunks, each of which is freed once it has been read. The state may change meanwhile."""
+    pieces = [*_pieces(clusters)]
+    if sum(map(len, pieces)) <= COPIED_BYTES:
+        return _recut(map(_compress, _drain(deque(map(bytes, pieces)))))
+    return _recut(_drain(deque(map(_compress, pieces))))
 
 
-def load(chunks: list[bytes]) -> dict[int, ClusterState]:
-    with pa.CompressedInputStream(pa.BufferReader(b"".join(chunks)), "zstd") as stream:
+def load(data: bytes | memoryview) -> dict[int, ClusterState]:
+    """Takes the chunks, joined."""
+    with pa.CompressedInputStream(pa.BufferReader(data), "zstd") as stream:
         index = json.loads(read_array(stream).tobytes())
-        if index["version"] > VERSION:
-            raise ForeshockError(f"A checkpoint has version {index['version']}, and this worker reads up to {VERSION}.")
+        if (version := index["version"]) > VERSION:
+            raise ForeshockError(f"A checkpoint has version {version}, and this worker reads up to {VERSION}.")
         return {
-            cluster_id: ClusterState.from_arrays(through, clock_us, {name: read_array(stream) for name in names})
+            cluster_id: ClusterState.from_arrays(
+                through, clock_us, upgraded({name: read_array(stream) for name in names})
+            )
             for cluster_id, through, clock_us, names in index["clusters"]
         }
+
+
+def _pieces(clusters: dict[int, ClusterState]) -> Iterator[memoryview]:
+    arrays = {cluster_id: held.arrays() for cluster_id, held in clusters.items()}
+    index = [[cluster_id, held.through, held.clock_us, [*arrays[cluster_id]]] for cluster_id, held in clusters.items()]
+    first = np.frombuffer(json.dumps({"version": VERSION, "clusters": index}).encode(), np.uint8)
+    for array in chain([first], *(named.values() for named in arrays.values())):
+        write_array_header_1_0(header := BytesIO(), header_data_from_array_1_0(array))
+        yield header.getbuffer()
+        data = array.view(np.uint8).data
+        yield from (data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES))
+
+
+def _compress(piece: bytes | memoryview) -> bytes:
+    """Blocks of zstd that are put end to end are a stream."""
+    return pa.compress(piece, "zstd", asbytes=True)
+
+
+def _drain(queue: deque[bytes]) -> Iterator[bytes]:
+    while queue:
+        yield queue.popleft()
+
+
+def _recut(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        rest += piece
+        while len(rest) > CHUNK_BYTES:
+            chunk, rest = rest[:CHUNK_BYTES], rest[CHUNK_BYTES:]
+            yield chunk
+    yield rest

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
 from aiokafka.errors import KafkaError
@@ -23,30 +23,32 @@ log = logging.getLogger(__name__)
 BATCH_BYTES = 2 << 20
 INBOX_BYTES = 8 << 20
 MIN_RECORDS_PER_CHECKPOINT = 250_000
-RECORDS_PER_LIVE_TASK = 3
+RECORDS_PER_LIVE_TASK = 5
 """Checkpoints grow with the live tasks. Spacing them likewise keeps their cost per record, and recovery, bounded."""
 
 SaveChunk = Callable[[int, bytes, bytes], Awaitable[int]]
 """Writes (partition, key, value) to the table's changelog, and returns its offset once Kafka has it."""
 
 
-def chunk_keys(partition: int, pointer: Pointer) -> list[bytes]:
-    return [f"{partition}/{pointer.name}/{number}".encode() for number in range(pointer.chunks)]
+def chunk_key(partition: int, name: str, number: int) -> bytes:
+    return f"{partition}/{name}/{number}".encode()
 
 
 class Lane:
     """Takes frames in any order and any number of times, and processes each exactly once, in order."""
 
-    def __init__(self, services: Services, admin: Admin, claim: Claim, save_chunk: SaveChunk) -> None:
+    def __init__(
+        self, services: Services, admin: Admin, claim: Claim, save_chunk: SaveChunk, saving: asyncio.Lock
+    ) -> None:
+        """A worker's lanes share `saving`, so that only one checkpoint at a time is in memory."""
         self.claim = claim
         self.wanted = claim.checkpoint.offset
         self.processor: Processor | None = None
         self.active_s = time.monotonic()
-        self._services, self._admin, self._save_chunk = services, admin, save_chunk
+        self._services, self._admin, self._save_chunk, self._saving = services, admin, save_chunk, saving
         self._inbox: deque[Message | range] = deque()
         self._inbox_bytes = 0
         self._arrived, self._drained = asyncio.Event(), asyncio.Event()
-        self._uploading = asyncio.Lock()
         self._closing = False
         self._checkpoint_on_close = False
 
@@ -78,24 +80,23 @@ class Lane:
         self._arrived.set()
         self._drained.set()
 
-    async def run(self, chunks: list[bytes]) -> None:
-        """Restores the state from its checkpoint's chunks, and processes frames until closed. Raises `Fenced`."""
+    async def run(self, saved: memoryview) -> None:
+        """Restores the state from its checkpoint, which it releases, and works until closed. Raises `Fenced`."""
         seeds = self.claim.checkpoint.through or {}
         empty = {int(cluster_id): ClusterState(through) for cluster_id, through in seeds.items()}
-        clusters = await asyncio.to_thread(checkpoint.load, chunks) if chunks else empty
-        chunks.clear()
+        clusters = await asyncio.to_thread(checkpoint.load, saved) if saved else empty
+        saved.release()
         self.processor = processor = Processor(self._services, self.claim, clusters)
         try:
             await asyncio.to_thread(processor.relay)
             async with asyncio.TaskGroup() as background:
                 await self._process(processor, background)
-            if self._checkpoint_on_close and processor.work_since_checkpoint:
-                await self._upload(*await self._snapshot(processor))
+                if self._checkpoint_on_close and processor.work_since_checkpoint:
+                    await self._checkpoint(processor, background)
         finally:
             processor.close()
 
     async def _process(self, processor: Processor, background: asyncio.TaskGroup) -> None:
-        upload: asyncio.Task | None = None
         while not self._closing:
             if not self._inbox:
                 self._arrived.clear()
@@ -104,12 +105,13 @@ class Lane:
             if isinstance(deleted := self._inbox[0], range):
                 self._inbox.popleft()
                 await self._skip(processor, deleted)
+                await self._checkpoint(processor, background)
             else:
                 await asyncio.to_thread(processor.process, self._take())
             self.active_s = time.monotonic()
             due = max(MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks)
-            if processor.work_since_checkpoint >= due and (upload is None or upload.done()):
-                upload = background.create_task(self._upload(*await self._snapshot(processor)))
+            if processor.work_since_checkpoint >= due and not self._saving.locked():
+                await self._checkpoint(processor, background)
 
     def _queue(self, item: Message | range, wanted: int) -> None:
         if self.idle:
@@ -133,26 +135,28 @@ class Lane:
         await asyncio.to_thread(ownership.skip, self._services.database, self.claim, deleted)
         metrics.GAPS.inc()
         processor.offset, processor.stored_offset = deleted.stop, max(processor.stored_offset, deleted.stop)
-        await self._upload(*await self._snapshot(processor))
 
-    async def _snapshot(self, processor: Processor) -> tuple[int, list[memoryview]]:
+    async def _checkpoint(self, processor: Processor, background: asyncio.TaskGroup) -> None:
+        """Returns once the state may change again. Kafka gets the checkpoint in the background."""
+        await self._saving.acquire()
         await asyncio.to_thread(processor.forget_dropped_clusters)
+        chunks = await asyncio.to_thread(checkpoint.dump, processor.clusters)
         processor.work_since_checkpoint = 0
-        return processor.offset, await asyncio.to_thread(checkpoint.dump, processor.clusters)
+        upload = background.create_task(self._upload(processor.offset, chunks))
+        upload.add_done_callback(lambda _: self._saving.release())
 
-    async def _upload(self, offset: int, chunks: list[memoryview]) -> None:
+    async def _upload(self, offset: int, chunks: Iterator[bytes]) -> None:
         """Chunks first, then the pointer, then the trimming: a crash at any point leaves one whole checkpoint."""
         partition, topics = self.claim.partition, self._services.topics
-        pointer = Pointer(offset, f"{self.claim.epoch}-{offset}", len(chunks))
+        name, places = f"{self.claim.epoch}-{offset}", list[int]()
         try:
-            async with self._uploading:
-                keyed = zip(chunk_keys(partition, pointer), chunks, strict=True)
-                offsets = [await self._save_chunk(partition, key, bytes(chunk)) for key, chunk in keyed]
-                pointer = replace(pointer, first=min(offsets), last=max(offsets))
-                await asyncio.to_thread(ownership.point_to, self._services.database, self.claim, pointer)
-                self.claim = replace(self.claim, checkpoint=pointer)
-                metrics.CHECKPOINTS.inc()
-                await asyncio.to_thread(self._admin.trim, topics.frames, partition, pointer.offset)
-                await asyncio.to_thread(self._admin.trim, topics.state, partition, pointer.first)
+            while chunk := await asyncio.to_thread(next, chunks, b""):
+                places.append(await self._save_chunk(partition, chunk_key(partition, name, len(places)), chunk))
+            pointer = Pointer(offset, name, len(places), min(places), max(places))
+            await asyncio.to_thread(ownership.point_to, self._services.database, self.claim, pointer)
+            self.claim = replace(self.claim, checkpoint=pointer)
+            metrics.CHECKPOINTS.inc()
+            await asyncio.to_thread(self._admin.trim, topics.frames, partition, pointer.offset)
+            await asyncio.to_thread(self._admin.trim, topics.state, partition, pointer.first)
         except (KafkaError, KafkaException, ProducerSendError) as error:
             log.warning("Partition %d's checkpoint is left to the next one, as Kafka failed: %s", partition, error)

@@ -24,7 +24,7 @@ from storage.views.outcomes import RISKIEST_COUNT
 from storage.writer import Writer
 from streams import aggregates
 from streams.cluster import ClusterState
-from streams.step import riskiest
+from streams.ranking import riskiest
 from streams.worker import metrics, outgoing
 from streams.worker.catalog import Catalog
 

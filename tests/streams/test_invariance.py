@@ -14,8 +14,9 @@ from records.errors import ForeshockError
 from records.policy import Policy
 from records.schema import DAY_US
 from replay.routing import Router
+from streams.ranking import riskiest
 from streams.state import State
-from streams.step import riskiest, step
+from streams.step import step
 from tests.story import Story, merged
 
 POLICY = Policy(risk=0.4, quiet_minutes=7)

@@ -5,7 +5,7 @@ import pytest
 from models.file import Model
 from records.codes import EventType
 from records.schema import SECOND_US
-from streams.step import riskiest
+from streams.ranking import riskiest
 from tests.story import EPOCH_US, Story
 
 

@@ -63,7 +63,7 @@ def play(records, model, frame_rows=10**6, partitions=1, restore=False, end_us=E
         found += [step(state, share, clock_us, model, POLICY) for state, share in zip(states, shares, strict=True)]
         if restore:
             held = {number: ClusterState(machines=state) for number, state in enumerate(states)}
-            states = [each.machines for each in checkpoint.load(checkpoint.dump(held)).values()]
+            states = [each.machines for each in checkpoint.load(b"".join(checkpoint.dump(held))).values()]
     found += [step(state, records[:0], end_us, model, POLICY) for state in states]
     tables = {name: pa.concat_tables(getattr(each, name) for each in found) for name in ("windows", "examples")}
     return tables | {"alerts": [alert for each in found for alert in each.alerts], "states": states}

@@ -125,7 +125,7 @@ def in_frames(story, rows):
         found = step(held.state, part, clock_us, None, Policy()).alerts
         found += held.detectors.observe(Sight(part, NO_RECORDS, clock_us, Policy(), held.state.recall))
         alerts += held.labels.attach(found, part, held.state)
-        held = checkpoint.load(checkpoint.dump({1: held}))[1]
+        held = checkpoint.load(b"".join(checkpoint.dump({1: held})))[1]
     return sorted(alerts, key=repr), held
 
 
