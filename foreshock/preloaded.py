@@ -20,7 +20,9 @@ def preload() -> None:
         from foreshock.warming import warm_up
         from models.file import Model
         from models.scaling import HISTORY_WINDOWS, MEASURE_COUNT
+        from streams.worker.runtime import tune_runtime
 
+        tune_runtime()  # before TensorFlow starts its threads
         for name in ("lightgbm", "sklearn.neighbors", "models.network"):
             import_module(name)
     starter = Model.starter()

@@ -88,11 +88,13 @@ def _outcomes(examples: pa.Table, heads: tuple[Head, ...], layout: np.dtype, now
     examples, rows = decode(examples.append_column("age_us", pa.array(age_us)), heads, layout)
     label = examples["label"].fill_null(-1).to_numpy()
     weight = np.where(label < 0, np.minimum(examples["age_us"].to_numpy() / SURVIVAL_US, 1), np.isin(label, ENDS))
-    verdict = np.select(
-        [np.isin(label, FAILURES), label == EventType.FINISH], [Verdict.FAIL, Verdict.FINISH], Verdict.OTHER
-    )
     job = examples["job"].combine_chunks().dictionary_encode().indices.to_numpy()
-    return Outcomes(examples["time_us"].to_numpy(), rows, verdict, weight, job)[weight > 0]
+    return Outcomes(examples["time_us"].to_numpy(), rows, verdicts(label), weight, job)[weight > 0]
+
+
+def verdicts(ends: np.ndarray) -> np.ndarray:
+    """Returns the Verdict for each EventType."""
+    return np.select([np.isin(ends, FAILURES), ends == EventType.FINISH], [Verdict.FAIL, Verdict.FINISH], Verdict.OTHER)
 
 
 def continuations(examples: pa.Table) -> Continuations:

@@ -55,8 +55,9 @@ def windows_left(
         # One row a window: sums then run in the same order for a task whatever its batch.
         average, peak = (np.ascontiguousarray(values.T, float) / limit[rows] for values in (average, peak))
         for trends, which in ((TRENDS, ~job_failed[rows]), (TRENDS_AFTER_FAILURE, job_failed[rows])):
-            shares = average.compress(which, axis=1), peak.compress(which, axis=1)
-            left[rows[which]] = _extrapolate(*shares, window_minutes[rows[which]], trends)
+            if which.any():
+                shares = average.compress(which, axis=1), peak.compress(which, axis=1)
+                left[rows[which]] = _extrapolate(*shares, window_minutes[rows[which]], trends)
     return left
 
 

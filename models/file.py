@@ -83,10 +83,11 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Writes the whole file, or leaves what was there."""
-        partial = path.with_name(f"{path.name}.partial")
+        target = path.resolve()  # a link stays one
+        partial = target.with_name(f"{target.name}.partial")
         try:
             partial.write_bytes(self.to_bytes())
-            partial.replace(path)
+            partial.replace(target)
         except OSError as error:
             partial.unlink(missing_ok=True)
             raise ForeshockError(f"{path} cannot be written: {error.strerror}.") from error

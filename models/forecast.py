@@ -103,7 +103,6 @@ class Forecaster:
         history: np.ndarray,
         future: np.ndarray,
         *,
-        weight: np.ndarray | None = None,
         start: "Forecaster | None" = None,
         seed: int = 0,
         epochs: float | None = None,
@@ -122,10 +121,9 @@ class Forecaster:
             varied[:] = vary(varied, random)
         scaled = scale(series[:, :HISTORY_WINDOWS])
         target, emphasis = _labels(scaled, series[:, HISTORY_WINDOWS:])
-        weight = np.ones(given) if weight is None else weight
         # Turbulent examples hold most of the error. They are drawn more often, and weigh less when drawn.
         appeal = (1 + emphasis[:, :, 0].sum(axis=1)) * emphasis.any(axis=(1, 2))
-        if not (chance := np.tile(weight, 2) * appeal.astype(float)).any():
+        if not (chance := appeal.astype(float)).any():
             return start
         tuning = start.weights.any()
         epochs = (4 if tuning else 60) if epochs is None else epochs
@@ -151,8 +149,8 @@ class Forecaster:
         reach = np.where(emphasis[:given, :, 1] > 0, target[:given, :, 1], np.nan)
         outputs = network.run(weights, scaled.steps[:given], scaled.profiles[:given])
         miss = _memory(reach - outputs[:, :, 1], scaled.last[:given])
-        if (known := ~np.isnan(miss) & (weight > 0)).any():
-            shift = np.quantile(miss[known], COVERAGE, weights=weight[known], method="inverted_cdf")
+        if (known := ~np.isnan(miss)).any():
+            shift = np.quantile(miss[known], COVERAGE, method="inverted_cdf")
             named(weights)["output_bias"][1] += shift
         return cls(weights)
 

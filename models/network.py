@@ -103,7 +103,7 @@ def run(weights: np.ndarray, steps: np.ndarray, profiles: np.ndarray) -> np.ndar
     """Returns (n, 8, 2) outputs. A row's are bit-identical whatever rows come with it."""
     rows, inputs = len(steps), [steps, profiles]
     if rows % RUN_ROWS:
-        inputs = [np.pad(array, ((0, -rows % RUN_ROWS), (0, 0), (0, 0))) for array in inputs]
+        inputs = [np.vstack([array, np.zeros((-rows % RUN_ROWS, *array.shape[1:]), np.float32)]) for array in inputs]
     batches = [array.reshape(-1, RUN_ROWS, *array.shape[1:]) for array in inputs]
     outputs = _forward()(*map(tf.constant, [weights, *batches])).numpy()
     return outputs.reshape(-1, MEASURE_COUNT, len(QUANTILES))[:rows]

@@ -4,20 +4,20 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from records.messages import Outgoing
-from storage.database import transaction
+from storage.database import autocommitted, transaction
 from storage.tables import outbox
 
 MESSAGES_AT_A_TIME = 10_000
 
 
-@transaction
+@autocommitted
 def oldest(connection: sa.Connection, partition: int) -> dict[int, Outgoing]:
     """Returns a partition's unsent messages by id, in the order in which they were written."""
     rows = connection.execute(outbox.select().filter_by(partition=partition).order_by("id").limit(MESSAGES_AT_A_TIME))
     return {row.id: Outgoing(row.topic, row.key, row.value, row.content_type) for row in rows}
 
 
-@transaction
+@autocommitted
 def remove(connection: sa.Connection, ids: list[int]) -> None:
     connection.execute(outbox.delete().where(outbox.c.id == sa.any_(sa.literal(ids, ARRAY(sa.BigInteger)))))
 

@@ -59,9 +59,9 @@ class ClusterState:
         One partition `speaks_for` the cluster of that name, and raises the alerts that are about all of it.
         """
         gap_us = max(silence.total_us - self.silent_us, 0)
-        self.silent_us += gap_us
         self.state.alerts.postpone(gap_us)
-        self.machines.postpone(gap_us)
+        self.machines.postpone(gap_us, self.silent_us)
+        self.silent_us += gap_us
         results = step(self.state, records, self.clock_us, model, policy)
         told = silence if speaks_for else None
         sight = Sight(records, by_machine, self.clock_us, policy, self.state.recall, gap_us, speaks_for, told)

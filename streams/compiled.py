@@ -11,9 +11,13 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable)
 
 _ROOT = Path(__file__).parent.parent
-_SOURCES = [path.read_bytes() for path in sorted(_ROOT.glob("streams/*.py"))]
+_CONSTANTS = (
+    *("records/codes.py", "records/schema.py", "models/features.py", "models/norms.py", "models/scaling.py"),
+    *("storage/aggregate_tables.py", "streams/layout.py", "streams/ledger.py", "streams/machines/layout.py"),
+)
+_SOURCES = [path.read_bytes() for path in sorted(_ROOT.glob("streams/**/*.py"))]
 _SOURCES = [source for source in _SOURCES if b"streams.compiled" in source]
-_SOURCES += [(_ROOT / name).read_bytes() for name in ("streams/layout.py", "models/features.py")]
+_SOURCES += [(_ROOT / name).read_bytes() for name in _CONSTANTS]
 _DIGEST = blake2b(b"".join(_SOURCES), digest_size=4).hexdigest()
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
@@ -26,7 +30,7 @@ def kernel(function: Function) -> Function:
     """Compiles a function that Python calls, and keeps the result on disk. It cannot allocate arrays.
 
     Numba's cache notices edits to the function's own file only, so the name that it is cached under carries a
-    digest of all compiled sources.
+    digest of all compiled sources, and of those whose constants they read.
     """
     function.__qualname__ += f"_{_DIGEST}"
     return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))

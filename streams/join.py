@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from models.scaling import HISTORY_WINDOWS
 from records.schema import MEASURES, MINUTE_US
 from streams.compiled import inner, variable
 from streams.journal import PRIOR_REPEAT, REPEAT, WINDOW, Journal, ask_risk, note, weight_of
-from streams.layout import RUNNING, WINDOWS, Row
+from streams.layout import RUNNING, Row
 from streams.runs import open_run
 from streams.tally import is_end
 
 STRAGGLE_US = 5 * MINUTE_US
 """Usage that begins later than this after a run's end belongs to a run whose start was not seen."""
 
-STRETCH_WINDOWS = 6 * WINDOWS
+STRETCH_WINDOWS = 6 * HISTORY_WINDOWS
 """The forecaster's examples are drawn in stretches of this many windows."""
 
 _MEASURES = len(MEASURES)
@@ -116,7 +117,7 @@ def window(journal: Journal, position: int, now_us: int) -> None:
     if in_order:
         _advance(series, record, task.start_us if current else task.prior_start_us)
         seen.count, seen.follows, seen.run_windows = series.count, series.follows, series.run_windows
-        if series.count % WINDOWS == 0:
+        if series.count % HISTORY_WINDOWS == 0:
             seen.weight = weight_of(series.key, (series.count - 1) // STRETCH_WINDOWS, 16 / max(job.tasks, 1))
 
     telling = current and in_order and task.status == RUNNING and not record.cut_short
@@ -133,12 +134,12 @@ def _extend(series: Row, record: Row, history: np.ndarray, in_order: bool) -> No
     """Writes the history that ends with this window. One that is out of order stands alone, and is not kept."""
     values = series.values
     known = in_order and series.count > 0
-    for age in range(WINDOWS - 1):
+    for age in range(HISTORY_WINDOWS - 1):
         for measure in range(_MEASURES):
             history[age, measure] = values[age, measure] if known else np.nan
     for measure in range(_MEASURES):
-        history[WINDOWS - 1, measure] = record.measures[measure]
-    for age in range(WINDOWS - 1 if in_order else 0):
+        history[HISTORY_WINDOWS - 1, measure] = record.measures[measure]
+    for age in range(HISTORY_WINDOWS - 1 if in_order else 0):
         for measure in range(_MEASURES):
             values[age, measure] = history[age + 1, measure]
 
@@ -147,7 +148,7 @@ def _extend(series: Row, record: Row, history: np.ndarray, in_order: bool) -> No
 def _advance(series: Row, record: Row, run_start_us: int) -> None:
     same_run = series.count > 0 and series.run_start_us == run_start_us
     follows = same_run and record.start_us - series.end_us <= (record.time_us - record.start_us) // 2
-    series.follows = (series.follows << 1 | follows) & ((1 << WINDOWS) - 1)
+    series.follows = (series.follows << 1 | follows) & ((1 << HISTORY_WINDOWS) - 1)
     series.run_windows = series.run_windows + 1 if same_run else 1
     series.run_start_us = run_start_us
     series.count += 1

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from models import features
+from models.scaling import HISTORY_WINDOWS
 from records.codes import Kind
 from records.schema import MEASURES
 from streams.compiled import inner
 from streams.describe import describe_run
-from streams.layout import WINDOWS, Row, f4, flag, i1, i4, i8, layout
+from streams.layout import Row, f4, flag, i1, i4, i8, layout
 from streams.texts import mix
 
 START, STALE_START, RESCORE, WINDOW, REPEAT, PRIOR_REPEAT, END, JOB_START, JOB_END, HEIR = range(10)
@@ -94,7 +95,7 @@ def blank_pages(inputs: np.ndarray, moments: int, events: int) -> dict[str, np.n
         "run_features": np.empty(moments, features.RUN),
         "job_features": np.empty(jobs, features.JOB),
         "windows": np.zeros(windows, SEEN),
-        "histories": np.empty((windows, WINDOWS, len(MEASURES)), np.float32),
+        "histories": np.empty((windows, HISTORY_WINDOWS, len(MEASURES)), np.float32),
         "meetings": np.empty(len(inputs) + (events if windows else 0), MEETING),
         "labels": np.empty(len(inputs), LABEL),
     }

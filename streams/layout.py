@@ -3,16 +3,16 @@
 So that 0 can mean none for them too, `seq` numbers, tiers and scheduling classes are kept plus one. The step goes
 over a frame twice, first to follow the runs and then, once they are scored, to watch for trouble. The fields under
 `watch` belong to the second pass. It must read no other, since those already hold the end of the frame.
+
+Checkpoints hold these rows as they are, so a change to one needs a step in `streams/upgrades.py`.
 """
 
 from typing import Any
 
 import numpy as np
 
+from models.scaling import HISTORY_WINDOWS
 from records.schema import MEASURES
-
-FORMAT_VERSION = 2
-WINDOWS = 10
 
 Row = Any
 """One element of a structured array, whose fields compiled code reads as attributes."""
@@ -180,7 +180,7 @@ SERIES = layout(
     follows=i4,  # bit n is set if the nth window from the latest began where the one before it ended, in one run
     run_start_us=i8,
     run_windows=i4,
-    values=(f4, (WINDOWS - 1, len(MEASURES))),
+    values=(f4, (HISTORY_WINDOWS - 1, len(MEASURES))),
 )
 """The latest windows of a task that has usage, oldest first. With the next one they make a history."""
 

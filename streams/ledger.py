@@ -70,6 +70,11 @@ class Ledger:
             self._changes.append(replace(last, change="resolved", time_us=now_us, evidence=evidence))
 
 
+def rounded(value: float) -> float:
+    """Evidence has four digits."""
+    return float(f"{value:.4g}")
+
+
 def _much_worse(last: AlertChange, report: Report) -> bool:
     more_failures = last.kind == "crash_loop" and report.evidence["failures"] >= MUCH_WORSE * last.evidence["failures"]
     more_severe = (last.severity, report.severity) == ("warning", "critical")

@@ -8,11 +8,11 @@ from models.examples import BLOCK, Head, encode
 from models.exhaustion import windows_left
 from models.file import Model
 from models.killers import is_killer
+from models.scaling import HISTORY_WINDOWS
 from records.policy import Policy
 from records.results import EXAMPLES
 from records.schema import MEASURES, MINUTE_US
 from streams.journal import JOB_START, START, WINDOW, Journal
-from streams.layout import WINDOWS
 from streams.texts import Heap
 
 LEAK_RISK = 0.8
@@ -59,7 +59,7 @@ def _forecast(journal: Journal, model: Model, described: np.ndarray) -> np.ndarr
     if not len(windows):
         return np.empty((0, len(MEASURES) + 1), np.float32)
     forecast = model.forecaster.predict(journal.histories)
-    earlier_run = np.arange(WINDOWS, 0, -1) > np.maximum(windows["run_windows"], 1)[:, None]
+    earlier_run = np.arange(HISTORY_WINDOWS, 0, -1) > np.maximum(windows["run_windows"], 1)[:, None]
     history = journal.histories.copy()
     history[earlier_run] = np.nan
     limit, moment = windows["limit"].copy(), windows["moment"]

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from records.codes import Tier
-from records.errors import ForeshockError
 from streams import layout
 from streams.alerts import Alerts
 from streams.pool import Pool
@@ -42,7 +41,7 @@ class State:
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the whole state as one-dimensional arrays: views that hold until the next step."""
         return {
-            "header": np.array([layout.FORMAT_VERSION, self.now_us], np.int64),
+            "header": np.array([self.now_us], np.int64),
             **{name: getattr(self, name).used.view(np.uint8) for name in _ROWS},
             "events": self.events[: self.event_count].view(np.uint8),
             "heap": self.heap.data[: self.heap.size],
@@ -52,13 +51,8 @@ class State:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "State":
         """Returns a state that continues exactly as the one that gave `arrays` would, and takes them over."""
-        version = int(arrays["header"][0])
-        if version != layout.FORMAT_VERSION:
-            raise ForeshockError(
-                f"The checkpoint has format {version}, and this version of Foreshock reads {layout.FORMAT_VERSION}."
-            )
         state = cls()
-        state.now_us = int(arrays["header"][1])
+        state.now_us = int(arrays["header"][0])
         for name, kind in _ROWS.items():
             setattr(state, name, Pool(arrays[name].view(kind)))
         state.events = arrays["events"].view(layout.EVENT)

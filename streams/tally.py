@@ -25,6 +25,11 @@ def is_end(event_type: int) -> bool:
 
 
 @inner
+def known_or(value: float, otherwise: float) -> float:
+    return otherwise if math.isnan(value) else value
+
+
+@inner
 def seconds_since(then_us: int, now_us: int) -> float:
     return max(now_us - then_us, 0) / SECOND_US if then_us else math.nan
 

@@ -11,6 +11,7 @@ from models.file import Model
 from records.codes import Tier, Verdict
 from streams.journal import Journal
 from streams.layout import CRASH_LOOP, FAILURE_RISK, MEMORY_EXHAUSTION, TROUBLES
+from streams.ledger import rounded
 from streams.texts import Heap
 
 Columns = dict[str, list]
@@ -93,7 +94,7 @@ def _texts(heap: Heap, references: np.ndarray) -> list[str | None]:
 
 
 def _numbers(values: np.ndarray) -> list[float | None]:
-    return [float(f"{value:.4g}") if math.isfinite(value) else None for value in values.tolist()]
+    return [rounded(value) if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _common_facts(signals: np.ndarray, moments: np.ndarray, heap: Heap) -> list[dict[str, Any]]:

@@ -67,7 +67,8 @@ class Bypass:
         processor = self.processors[partition]
         waiting = self.logs.frames[partition][processor.offset - self._first_offsets[partition] :][:frames]
         if waiting:
-            processor.process([Message(offset, value, 0) for offset, value in enumerate(waiting, processor.offset)])
+            messages = [Message(offset, value, 0) for offset, value in enumerate(waiting, processor.offset)]
+            processor.store(processor.score(messages))
         return bool(waiting)
 
     def finish(self):

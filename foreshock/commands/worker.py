@@ -18,10 +18,10 @@ def worker(probe_address: options.ProbeAddress = None) -> None:
     from foreshock.warming import get_ready
     from records.errors import ForeshockError
     from storage.database import WORKER
-    from streams.worker.allocators import tune_allocators
+    from streams.worker.runtime import tune_runtime
     from streams.worker.serve import CURED_BY_RESTART, serve
 
-    tune_allocators()
+    tune_runtime()
     start_logging(timestamps=True)
     configured = settings.load(probe_address=probe_address)
     with deploy(configured, WORKER, patient=True, meanwhile=get_ready) as deployment:

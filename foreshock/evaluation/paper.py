@@ -17,7 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from foreshock.evaluation.recording import Recording
 from foreshock.evaluation.runs import task_runs
 from foreshock.evaluation.section import Section, table
-from records.codes import FAILURES, EventType, Verdict
+from models.examples import verdicts
+from records.codes import Verdict
 from records.schema import MEASURES
 
 FEATURES = ["time_us", *MEASURES, "memory_ratio", "memory_class"]
@@ -49,17 +50,15 @@ def paper(recording: Recording) -> Section:
     runs = task_runs(recording.lifecycle, recording.from_us).dropna(subset="knn_outcome")
     if runs.empty:
         return section.lacking("the honest table, since no run of a task both starts and ends in the scored period")
-    section.tables["honest"] = three_classes(verdicts(runs["outcome"]), runs["knn_outcome"].to_numpy(int))
+    section.tables["honest"] = three_classes(
+        verdicts(runs["outcome"].to_numpy(float)), runs["knn_outcome"].to_numpy(int)
+    )
     section.notes.append(
         "They differ because the recipe copies rare rows before it splits at random, so it is tested on rows that it "
         "was trained on, and classifies an event from the window that contains it, when it has already happened; the "
         "honest table is Foreshock's KNN at a run's start, from earlier data alone."
     )
     return section
-
-
-def verdicts(types: pd.Series) -> np.ndarray:
-    return np.select([types.isin(FAILURES), types == EventType.FINISH], [Verdict.FAIL, Verdict.FINISH], Verdict.OTHER)
 
 
 def three_classes(actual: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None = None) -> pd.DataFrame:
@@ -81,7 +80,7 @@ def joined(recording: Recording) -> pd.DataFrame:
     forecasts = series.groupby("task")[[f"next_{name}" for name in MEASURES]].shift()
     windows = series[FEATURES[1:]].join(forecasts).set_index(series["seq"]).loc[window.astype("int64")]
     events = events.loc[window.index]
-    return windows.assign(time_us=events["time_us"].to_numpy(), verdict=verdicts(events["type"]))
+    return windows.assign(time_us=events["time_us"].to_numpy(), verdict=verdicts(events["type"].to_numpy(float)))
 
 
 def _recipe(events: pd.DataFrame, counts: np.ndarray) -> dict[str, pd.DataFrame]:

@@ -10,6 +10,7 @@ from records.schema import AFTER_TRACE_US, SECOND_US
 from storage.aggregate_tables import FACTORS, HELD, LAST_WAIT_DECADE
 from streams.compiled import inner, kernel
 from streams.layout import Row, f4, f8, flag, i1, i4, i8, layout
+from streams.tally import is_end, is_failure, known_or
 
 FACT = layout(
     # As in the record. The factors and the tier are then filled in from the task's earlier events.
@@ -77,7 +78,7 @@ def follow(facts: np.ndarray, marks: np.ndarray, jobs: np.ndarray, tasks: np.nda
             job.last_us = max(job.last_us, fact.time_us)
         fact.alloc_set = job.alloc_set = job.alloc_set or fact.alloc_set
         if fact.kind == Kind.JOB:
-            job.ended = _is_end(fact.type)
+            job.ended = is_end(fact.type)
         elif fact.task:
             task = tasks[fact.task]
             _count_held(task, fact, -1.0)
@@ -115,23 +116,13 @@ def _marks(fact: Row) -> int:
 
 
 @inner
-def _is_end(event_type: int) -> bool:
-    return EventType.EVICT.value <= event_type <= EventType.LOST.value
-
-
-@inner
-def _known(value: float, otherwise: float) -> float:
-    return otherwise if math.isnan(value) else value
-
-
-@inner
 def _count_held(task: Row, fact: Row, sign: float) -> None:
     """A hosted task holds nothing of its own: its alloc instance has reserved the room."""
     if task.running:
         fact.running += 0.0 if task.alloc_set else sign
         if not task.hosted:
-            fact.cpu_requested += sign * _known(task.cpu_request, 0.0)
-            fact.memory_requested += sign * _known(task.memory_request, 0.0)
+            fact.cpu_requested += sign * known_or(task.cpu_request, 0.0)
+            fact.memory_requested += sign * known_or(task.memory_request, 0.0)
 
 
 @inner
@@ -169,7 +160,7 @@ def _may_hold(run: Row, fact: Row) -> bool:
 
 @inner
 def _event(task: Row, fact: Row, killer_failures: int) -> None:
-    fact.failed = fact.type == EventType.FAIL or fact.type == EventType.LOST
+    fact.failed = is_failure(fact.type)
     fact.judged = fact.failed or fact.type == EventType.FINISH
     fact.first_judged, fact.first_event = fact.judged and not task.judged, not task.described
     task.judged |= fact.judged
@@ -181,19 +172,19 @@ def _event(task: Row, fact: Row, killer_failures: int) -> None:
         return
     in_trace = fact.time_us < AFTER_TRACE_US
     if in_trace and task.described and not task.before_trace:
-        fact.left_state, fact.state, fact.state_us = not _is_end(task.state), task.state, fact.time_us - task.event_us
-        task.cpu_s += _known(task.cpu_request, 0.0) * fact.state_us / SECOND_US
-        task.memory_s += _known(task.memory_request, 0.0) * fact.state_us / SECOND_US
+        fact.left_state, fact.state, fact.state_us = not is_end(task.state), task.state, fact.time_us - task.event_us
+        task.cpu_s += known_or(task.cpu_request, 0.0) * fact.state_us / SECOND_US
+        task.memory_s += known_or(task.memory_request, 0.0) * fact.state_us / SECOND_US
     task.event_us, task.state, task.before_trace, task.described = fact.time_us, fact.type, fact.before_trace, True
-    task.cpu_request = _known(fact.cpu_request, task.cpu_request)
-    task.memory_request = _known(fact.memory_request, task.memory_request)
-    task.disk_request = _known(fact.disk_request, task.disk_request)
-    task.priority, task.tier = _known(fact.priority, task.priority), _known(fact.tier, task.tier)
-    task.scheduling_class = _known(fact.scheduling_class, task.scheduling_class)
+    task.cpu_request = known_or(fact.cpu_request, task.cpu_request)
+    task.memory_request = known_or(fact.memory_request, task.memory_request)
+    task.disk_request = known_or(fact.disk_request, task.disk_request)
+    task.priority, task.tier = known_or(fact.priority, task.priority), known_or(fact.tier, task.tier)
+    task.scheduling_class = known_or(fact.scheduling_class, task.scheduling_class)
     timed = in_trace and not fact.before_trace
     if fact.type == EventType.SCHEDULE:
         _start(task, fact, timed)
-    elif _is_end(fact.type):
+    elif is_end(fact.type):
         _end(task, fact, timed)
 
 

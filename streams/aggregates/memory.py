@@ -3,13 +3,11 @@
 import numpy as np
 
 from records.codes import EventType
-from records.errors import ForeshockError
 from records.schema import AFTER_TRACE_US, DAY_US, HOUR_US
 from storage.aggregate_tables import FACTORS, FEATURES, KILLER_USAGE
 from streams.layout import f4, f8, flag, i1, i4, i8, layout
 from streams.pool import Pool
 
-FORMAT_VERSION = 2
 SWEEP_US = 3 * HOUR_US
 JOB_OVER_US = HOUR_US
 DONE_US = DAY_US
@@ -68,14 +66,12 @@ class Memory:
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the whole memory as views that hold until it next changes."""
         rows = {name: getattr(self, name).used.view(np.uint8) for name in _ROWS}
-        return {"header": np.array([FORMAT_VERSION, self.now_us], np.int64), **rows}
+        return {"header": np.array([self.now_us], np.int64), **rows}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Memory":
         memory = cls()
-        version, memory.now_us = arrays["header"].tolist()
-        if version != FORMAT_VERSION:
-            raise ForeshockError(f"A checkpoint's aggregates have format {version}, not {FORMAT_VERSION}.")
+        memory.now_us = int(arrays["header"][0])
         for name, kind in _ROWS.items():
             setattr(memory, name, Pool(arrays[name].view(kind)))
         return memory

@@ -13,7 +13,7 @@ from streams.texts import hashes, mix
 
 def summed(aggregate: Aggregate, *parts: dict, subjects: pa.Array | None = None) -> Chunk:
     """Each part has the aggregate's columns: arrays of one length, or numbers that hold for all of its rows."""
-    sizes = [max(len(values) for values in part.values() if isinstance(values, np.ndarray)) for part in parts]
+    sizes = [next(len(values) for values in part.values() if isinstance(values, np.ndarray)) for part in parts]
     cells, first = np.empty((len(aggregate.columns), sum(sizes))), 0
     for part, size in zip(parts, sizes, strict=True):
         for index, name in enumerate(aggregate.columns):

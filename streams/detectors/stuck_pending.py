@@ -4,7 +4,8 @@ An `update_pending` event with a reason says so of one task. Any other news of t
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -71,6 +72,7 @@ class StuckPending:
         for stuck in self.jobs.values() if sight.gap_us else ():
             stuck.until_us += sight.gap_us
             stuck.replaced_by_us += sight.gap_us
+        sight = replace(sight, recall=cache(sight.recall))
         for row in self._relevant(sight.records):
             self._advance(row["job"], row["time_us"])
             if row["blocked"]:

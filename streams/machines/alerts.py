@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from records.policy import Policy
-from streams.ledger import Key, Report
+from streams.ledger import Key, Report, rounded
 from streams.machines.closed import Closed, first_known
 from streams.machines.judging import Judgement
 from streams.machines.layout import WINDOW_S, WINDOW_US
@@ -101,7 +101,7 @@ def _report(closed: Closed, judgement: Judgement, evidence: np.ndarray, group: i
     found = {
         "victims": victims,
         "suspects": suspects,
-        "slowdown": _rounded(slowdown),
+        "slowdown": rounded(slowdown),
         "online_victims": online,
         "judged_tasks": int((harm >= 0).sum()),
         "platform": closed.platforms[group].as_py(),
@@ -112,8 +112,4 @@ def _report(closed: Closed, judgement: Judgement, evidence: np.ndarray, group: i
 
 def _named(closed: Closed, row: int, **figures: float) -> dict[str, Any]:
     who = {"job": closed.jobs[row].as_py(), "task": closed.tasks[row].as_py(), "online": bool(closed["online"][row])}
-    return who | {name: _rounded(value) for name, value in figures.items() if math.isfinite(value)}
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")
+    return who | {name: rounded(value) for name, value in figures.items() if math.isfinite(value)}

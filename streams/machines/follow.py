@@ -7,10 +7,10 @@ import numpy as np
 from models.norms import DEVIATIONS, LEAST_MARGIN
 from records.codes import EventType, Kind
 from records.schema import SECOND_US
-from streams.compiled import inner
+from streams.compiled import inner, kernel
 from streams.layout import Row
-from streams.machines.compiled import kernel
 from streams.machines.layout import CYCLE, DAY, MONTH, WINDOW_S, WINDOW_US
+from streams.tally import known_or
 
 USAGE, TASK, MACHINE, MACHINE_USAGE = map(int, (Kind.USAGE, Kind.TASK, Kind.MACHINE, Kind.MACHINE_USAGE))
 SCHEDULE, REMOVE = int(EventType.SCHEDULE), int(EventType.REMOVE)
@@ -52,8 +52,8 @@ def _apply(record: Row, progress: Row, tenant: Row, machine: Row) -> None:
     if record.kind == MACHINE:
         machine.described = record.type != REMOVE
         machine.platform = record.platform or machine.platform
-        machine.cpu_capacity = _or(record.cpu_capacity, machine.cpu_capacity)
-        machine.memory_capacity = _or(record.memory_capacity, machine.memory_capacity)
+        machine.cpu_capacity = known_or(record.cpu_capacity, machine.cpu_capacity)
+        machine.memory_capacity = known_or(record.memory_capacity, machine.memory_capacity)
     elif record.kind == MACHINE_USAGE and into_s > 0:
         machine.cpu_share, machine.memory_share, machine.shares_window = record.cpu_share, record.memory_share, window
     elif record.kind == TASK or (record.kind == USAGE and into_s > 0):
@@ -68,11 +68,6 @@ def _apply(record: Row, progress: Row, tenant: Row, machine: Row) -> None:
             machine.measured = progress.measured = True
         # A run's last usage can come a few seconds after its end.
         tenant.expires = window + (2 if tenant.ended else MONTH if tenant.started else DAY)
-
-
-@inner
-def _or(value: float, otherwise: float) -> float:
-    return otherwise if math.isnan(value) else value
 
 
 @inner
@@ -94,8 +89,8 @@ def _empty(tenant: Row) -> None:
 
 @inner
 def _move(record: Row, tenant: Row, window: int, into_s: float) -> None:
-    tenant.cpu_request = _or(record.cpu_request, tenant.cpu_request)
-    tenant.memory_request = _or(record.memory_request, tenant.memory_request)
+    tenant.cpu_request = known_or(record.cpu_request, tenant.cpu_request)
+    tenant.memory_request = known_or(record.memory_request, tenant.memory_request)
     if record.type == SCHEDULE:
         tenant.started, tenant.ended, tenant.online = True, False, record.online
         earlier = record.before_trace or into_s <= 0
@@ -124,7 +119,7 @@ def _use(record: Row, tenant: Row) -> None:
 
 @inner
 def _blend(mean: float, value: float, share: float) -> float:
-    return _or(mean + (value - mean) * share, _or(mean, value))
+    return known_or(mean + (value - mean) * share, known_or(mean, value))
 
 
 @inner
@@ -185,7 +180,7 @@ def _remember(tenant: Row, window: int, disturbed: bool) -> None:
 @inner
 def _usual(level: float, value: float, count: int) -> float:
     """A mean that a burst lifts only slowly."""
-    return _or(level + min(value - level, 0.3 * max(level, value / 10)) / count, value)
+    return known_or(level + min(value - level, 0.3 * max(level, value / 10)) / count, value)
 
 
 @inner

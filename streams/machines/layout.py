@@ -11,7 +11,6 @@ import numpy as np
 from records.schema import SECOND_US
 from streams.layout import f4, flag, i1, i4, i8, layout
 
-FORMAT_VERSION = 1
 WINDOW_S = 300
 WINDOW_US = WINDOW_S * SECOND_US
 DAY = 288

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from records.errors import ForeshockError
 from records.schema import concat
 from streams.ledger import Ledger
 from streams.machines import layout
@@ -61,10 +60,10 @@ class Machines:
             progress["closed"] = 0
         progress["read"] = 0
 
-    def postpone(self, gap_us: int) -> None:
-        """Puts off every resolution by a silence of the source."""
-        if gap_us:
-            self.machines.used["watch"]["troubled"] += gap_us // layout.WINDOW_US
+    def postpone(self, gap_us: int, earlier_us: int) -> None:
+        """Puts off every resolution by a silence of the source. With the `earlier_us` of it, short ones add up."""
+        if windows := (earlier_us % layout.WINDOW_US + gap_us) // layout.WINDOW_US:
+            self.machines.used["watch"]["troubled"] += windows
 
     def is_littered(self) -> bool:
         """Tells whether over a fifth of the tenants have expired."""
@@ -92,7 +91,7 @@ class Machines:
         if self.waiting:
             list(self.catch_up(self.window))  # which closes no window
         return {
-            "header": np.array([layout.FORMAT_VERSION, self.window, self.progress["measured"][0]], np.int64),
+            "header": np.array([self.window, self.progress["measured"][0]], np.int64),
             **{name: getattr(self, name).used.view(np.uint8) for name in _ROWS},
             "heap": self.heap.data[: self.heap.size],
             "alerts": np.frombuffer(json.dumps(self.ledger.saved()).encode(), np.uint8),
@@ -104,13 +103,7 @@ class Machines:
         state = cls()
         if not arrays:
             return state
-        version = int(arrays["header"][0])
-        if version != layout.FORMAT_VERSION:
-            raise ForeshockError(
-                f"The checkpoint's machines have format {version}, and this version of Foreshock reads "
-                f"{layout.FORMAT_VERSION}."
-            )
-        _, state.progress["window"], state.progress["measured"] = arrays["header"]
+        state.progress["window"], state.progress["measured"] = arrays["header"]
         for name, kind in _ROWS.items():
             setattr(state, name, Pool(arrays[name].view(kind)))
         state.heap = Heap(arrays["heap"])

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from streams.compiled import inner
+from streams.compiled import inner, kernel
 from streams.layout import Row, f4, flag, i4, layout
-from streams.machines.compiled import kernel
+from streams.ledger import MUCH_WORSE
 from streams.machines.layout import DAY
 
 EVIDENCE = layout(
@@ -61,7 +61,7 @@ def watch(
         if muted or not (explained or (machine.told and (broad or narrow))):
             continue
         machine.troubled = verdict.window
-        if explained and (not machine.told or critical > machine.critical or victims >= 10 * machine.told):
+        if explained and (not machine.told or critical > machine.critical or victims >= MUCH_WORSE * machine.told):
             machine.critical = critical or (machine.told > 0 and machine.critical)
             machine.told, verdict.send, verdict.critical = victims, True, machine.critical
 

@@ -19,7 +19,7 @@ from storage.ownership import Claim
 from streams.worker import metrics
 from streams.worker.catalog import Catalog
 from streams.worker.faust_fixes import App, CheckpointTable
-from streams.worker.lane import Lane, chunk_key
+from streams.worker.lane import Lane, Turns, chunk_key
 from streams.worker.processor import Message, Services
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Agent:
         self.recovery_moved_s = time.monotonic()
         self.recovered_once = False
         self._tasks: set[asyncio.Task] = set()
-        self._saving = asyncio.Lock()
+        self._turns = Turns()
         self._services = Services(database, Catalog(database), Sender(broker), broker.topics)
 
         self.app = App(broker, self._positions)
@@ -103,7 +103,7 @@ class Agent:
                     lane.close(with_checkpoint=False)
             for partition in sorted(partitions - self.lanes.keys()):
                 claim = await asyncio.to_thread(self._claim, partition)
-                self.lanes[partition] = Lane(self._services, self.admin, claim, self._save_chunk, self._saving)
+                self.lanes[partition] = Lane(self._services, self.admin, claim, self._save_chunk, self._turns)
             self.recovery_moved_s = time.monotonic()
         except Exception as error:
             self.fail(error)

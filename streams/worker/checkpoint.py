@@ -41,7 +41,7 @@ def load(data: bytes | memoryview) -> dict[int, ClusterState]:
             raise ForeshockError(f"A checkpoint has version {version}, and this worker reads up to {VERSION}.")
         return {
             cluster_id: ClusterState.from_arrays(
-                through, clock_us, upgraded({name: read_array(stream) for name in names})
+                through, clock_us, upgraded({name: read_array(stream) for name in names}, version)
             )
             for cluster_id, through, clock_us, names in index["clusters"]
         }

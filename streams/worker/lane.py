@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
@@ -34,18 +34,25 @@ def chunk_key(partition: int, name: str, number: int) -> bytes:
     return f"{partition}/{name}/{number}".encode()
 
 
+@dataclass(frozen=True)
+class Turns:
+    """What a worker's lanes do one at a time."""
+
+    scoring: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """They overlap only while they store. A lane takes its frames when its turn has come, so none waits twice."""
+    saving: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Only one checkpoint is in memory."""
+
+
 class Lane:
     """Takes frames in any order and any number of times, and processes each exactly once, in order."""
 
-    def __init__(
-        self, services: Services, admin: Admin, claim: Claim, save_chunk: SaveChunk, saving: asyncio.Lock
-    ) -> None:
-        """A worker's lanes share `saving`, so that only one checkpoint at a time is in memory."""
+    def __init__(self, services: Services, admin: Admin, claim: Claim, save_chunk: SaveChunk, turns: Turns) -> None:
         self.claim = claim
         self.wanted = claim.checkpoint.offset
         self.processor: Processor | None = None
         self.active_s = time.monotonic()
-        self._services, self._admin, self._save_chunk, self._saving = services, admin, save_chunk, saving
+        self._services, self._admin, self._save_chunk, self._turns = services, admin, save_chunk, turns
         self._inbox: deque[Message | range] = deque()
         self._inbox_bytes = 0
         self._arrived, self._drained = asyncio.Event(), asyncio.Event()
@@ -107,11 +114,16 @@ class Lane:
                 await self._skip(processor, deleted)
                 await self._checkpoint(processor, background)
             else:
-                await asyncio.to_thread(processor.process, self._take())
+                await self._work(processor)
             self.active_s = time.monotonic()
             due = max(MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks)
-            if processor.work_since_checkpoint >= due and not self._saving.locked():
+            if processor.work_since_checkpoint >= due and not self._turns.saving.locked():
                 await self._checkpoint(processor, background)
+
+    async def _work(self, processor: Processor) -> None:
+        async with self._turns.scoring:
+            scored = await asyncio.to_thread(processor.score, self._take())
+        await asyncio.to_thread(processor.store, scored)
 
     def _queue(self, item: Message | range, wanted: int) -> None:
         if self.idle:
@@ -138,12 +150,12 @@ class Lane:
 
     async def _checkpoint(self, processor: Processor, background: asyncio.TaskGroup) -> None:
         """Returns once the state may change again. Kafka gets the checkpoint in the background."""
-        await self._saving.acquire()
+        await self._turns.saving.acquire()
         await asyncio.to_thread(processor.forget_dropped_clusters)
         chunks = await asyncio.to_thread(checkpoint.dump, processor.clusters)
         processor.work_since_checkpoint = 0
         upload = background.create_task(self._upload(processor.offset, chunks))
-        upload.add_done_callback(lambda _: self._saving.release())
+        upload.add_done_callback(lambda _: self._turns.saving.release())
 
     async def _upload(self, offset: int, chunks: Iterator[bytes]) -> None:
         """Chunks first, then the pointer, then the trimming: a crash at any point leaves one whole checkpoint."""

@@ -1,10 +1,9 @@
 """One partition's frames, from bytes to committed results. It blocks, so the agent runs it in a thread."""
 
-import logging
-import threading
 import time
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -28,20 +27,22 @@ from streams.ranking import riskiest
 from streams.worker import metrics, outgoing
 from streams.worker.catalog import Catalog
 
-log = logging.getLogger(__name__)
-
 RISKIEST_EVERY_S = 1.0
 RECORDS_PER_FRAME = 100  # what a frame counts for besides its records, so that an idle stream is checkpointed too
-
-# Partitions take turns at the step, and overlap only while they wait for PostgreSQL.
-_stepping = threading.Lock()
-_cpi_settled: set[int] = set()  # the clusters of which this worker knows whether they report CPI
 
 
 @dataclass(frozen=True)
 class Message:
     offset: int
     value: bytes
+    published_s: float
+
+
+class Scored(NamedTuple):
+    """The results of the frames before offset `end`, and when the first of them was published."""
+
+    batch: Batch
+    end: int
     published_s: float
 
 
@@ -70,26 +71,31 @@ class Processor:
     def live_tasks(self) -> int:
         return sum(held.state.live_tasks for held in [*self.clusters.values()])
 
-    def process(self, messages: list[Message]) -> None:
-        """Returns once the results of these frames, which follow on from `offset`, are stored and their alerts sent.
+    def score(self, messages: list[Message]) -> list[Scored]:
+        """Takes the state through these frames, which follow on from `offset`. Pass the result to `store`.
 
-        Neighbouring frames that are scored alike share one step and one transaction. Raises `Fenced`.
+        Neighbouring frames that are scored alike share one step and one transaction.
         """
-        decoded = [(message, _decode(message)) for message in messages]
+        decoded, scored = [(message, _decode(message)) for message in messages], []
         for (rebuilding, *_), group in groupby(decoded, lambda pair: self._likeness(*pair)):
             run, contents = zip(*group, strict=True)
             if isinstance(contents[0], BrokenFrame):
                 batch = self._rejection(run[0], contents[0])
             else:
-                batch = self._score(contents, rebuilding)
-            end = run[-1].offset + 1
+                batch = self._step(contents, rebuilding)
             self.work_since_checkpoint += RECORDS_PER_FRAME * len(run)
-            if not rebuilding:
+            scored.append(Scored(batch, run[-1].offset + 1, run[0].published_s))
+        return scored
+
+    def store(self, scored: list[Scored]) -> None:
+        """Returns once the results are stored and their alerts sent. Raises `Fenced`."""
+        for batch, end, published_s in scored:
+            if end > self.stored_offset:
                 self._writer.commit(range(self.stored_offset, end), batch)
                 self.stored_offset = end
                 if batch.outgoing:
                     self.relay()
-                metrics.count_stored(batch, time.time() - run[0].published_s)
+                metrics.count_stored(batch, time.time() - published_s)
             self.offset = end
 
     def relay(self) -> None:
@@ -108,7 +114,7 @@ class Processor:
             return rebuilding, message.offset
         return rebuilding, frame.header.cluster_id, frame.header.model_id, frame.header.policy, frame.header.silence
 
-    def _score(self, run: tuple[Frame, ...], rebuilding: bool) -> Batch:
+    def _step(self, run: tuple[Frame, ...], rebuilding: bool) -> Batch:
         header, catalog = run[-1].header, self._services.catalog
         cluster = catalog.cluster(header.cluster_id)
         if cluster is None:
@@ -121,11 +127,10 @@ class Processor:
         records, by_machine = (concat([*parts]).combine_chunks() for parts in admitted)
         self.work_since_checkpoint += records.num_rows
         speaks_for = cluster.name if self._claim.partition == 0 else ""
-        with _stepping:
-            results = held.advance(records, by_machine, model, header.policy, header.silence, speaks_for)
-            if len(results.machine_windows) and cluster.id not in _cpi_settled:
-                _settle_cpi(cluster, held.machines.reports_cpi())
-            facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
+        results = held.advance(records, by_machine, model, header.policy, header.silence, speaks_for)
+        if len(results.machine_windows):
+            self._services.catalog.settle_cpi(cluster, held.machines.reports_cpi)
+        facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
         if rebuilding:
             return Batch(None)
         batch = self._batch(cluster, held, results, header.model_id, any(frame.header.flush for frame in run))
@@ -155,13 +160,6 @@ class Processor:
         }
         rejects = pa.Table.from_pylist([reject])
         return Batch(None, {tables.rejects: rejects}, outgoing=outgoing.reject_messages(rejects, self._services.topics))
-
-
-def _settle_cpi(cluster: Cluster, reported: bool | None) -> None:
-    if reported is not None:
-        _cpi_settled.add(cluster.id)
-    if reported is False:
-        log.info("%s reports usage but no CPI so far. Without CPI there are no interference alerts.", cluster.name)
 
 
 def _decode(message: Message) -> Frame | BrokenFrame:

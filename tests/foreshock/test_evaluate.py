@@ -152,7 +152,7 @@ def test_leaks():
 
 
 def test_three_classes():
-    actual = paper.verdicts(pd.Series([FINISH, FAIL, LOST, KILL, START]))
+    actual = paper.verdicts(np.array([FINISH, FAIL, LOST, KILL, START]))
     found = paper.three_classes(actual, np.array([0, 1, 2, 1, 1])).astype(float)
     assert found.loc["fail"].tolist()[:4] == pytest.approx([1 / 3, 1 / 2, 2 / 5, 2])
     assert found.loc["all", "accuracy"] == pytest.approx(2 / 5)

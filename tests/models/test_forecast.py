@@ -114,7 +114,6 @@ def test_nothing_to_learn_from_changes_nothing(trained):
     history, future = examples(7, rows=50)
     assert Forecaster.fit(history[:0], future[:0], start=trained) is trained
     assert Forecaster.fit(history, future * np.nan, start=trained) is trained
-    assert Forecaster.fit(history, future, weight=np.zeros(50), start=trained) is trained
 
 
 def test_arrays_round_trip_and_are_checked(trained):

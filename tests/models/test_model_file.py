@@ -25,6 +25,12 @@ def bomb():
     return buffer.getvalue()
 
 
+def test_saving_writes_through_a_link(tmp_path):
+    (tmp_path / "current").symlink_to("first")
+    Model.starter().save(tmp_path / "current")
+    assert (tmp_path / "current").is_symlink() and (tmp_path / "first").read_bytes() == Model.starter().to_bytes()
+
+
 def test_a_saved_model_is_the_same_model(tmp_path):
     Model.starter().save(tmp_path / "copy")
     copy = Model.load(tmp_path / "copy")

@@ -29,7 +29,7 @@ def views(history):
     yield "failure_correlations", _observed(found, ["scope", "factor"])
     last = _last_windows(history)
     yield "feature_correlations", _matrix(scopes, last[last.outcome.isin(JUDGED)], history.windows)
-    deciles = last.assign(memory_class=np.floor((last.memory_ratio * 10).round(9)).clip(upper=9) + 1)
+    deciles = last.assign(memory_class=np.floor(last.memory_ratio * 10 + 2e-6).clip(upper=9) + 1)
     yield "failure_by_memory", _outcomes(deciles.dropna(subset="memory_class"), "memory_class")
     excess = [last.assign(measure=name, by=last[column] - last.memory_assigned) for name, column in _MEMORY.items()]
     excess = pd.concat(excess).dropna(subset="by")
@@ -79,7 +79,8 @@ def _last_windows(history):
     begun = pairs.start_time.astype(float).fillna(0) <= (pairs.start + pairs.time) / 2
     pairs = pairs[there & begun].sort_values(["place", "run"]).drop_duplicates("place", keep="last")
     last = pairs[pairs.start <= pairs.end_time.astype(float)].drop_duplicates(["id", "run"], keep="last")
-    return last[last.end_time.astype(float) - last.time <= 300e6]
+    last = last[last.end_time.astype(float) - last.time <= 300e6]
+    return last.assign(**{name: last[name].astype("float32").astype(float) for name in USAGE})  # as they are kept
 
 
 def _outcomes(last, *keys):

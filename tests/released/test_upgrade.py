@@ -33,7 +33,7 @@ def test_an_upgrade_in_mid_stream_changes_no_result(release, database_url):
     claim = ownership.claim(database, BROKER.topics.frames, 0)
     services = Services(database, Catalog(database), Logs(), BROKER.topics)
     processor = Processor(services, claim, checkpoint.load(archive.read("checkpoint")))
-    processor.process([Message(1, archive.read("frame"), 0)])
+    processor.store(processor.score([Message(1, archive.read("frame"), 0)]))
     processor.close()
 
     cluster = clusters.named(database, CLUSTER)

@@ -10,7 +10,6 @@ import pytest
 
 from models.file import Model
 from records.codes import ENDS, EventType
-from records.errors import ForeshockError
 from records.policy import Policy
 from records.schema import DAY_US
 from replay.routing import Router
@@ -150,10 +149,3 @@ def test_state_stays_flat_under_churn():
         step(state, router.route(story.table()), story.wait(hours=24).now_us, None, POLICY)
         sizes.append(sum(array.nbytes for array in state.arrays().values()))
     assert sizes[-1] <= sizes[40] * 1.02
-
-
-def test_a_checkpoint_of_another_format_is_refused():
-    arrays = State().arrays()
-    arrays["header"][0] += 1
-    with pytest.raises(ForeshockError, match="checkpoint has format 2"):
-        State.from_arrays(arrays)

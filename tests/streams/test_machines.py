@@ -95,9 +95,21 @@ def test_an_alert_still_resolves_after_a_silence_in_which_its_machine_would_be_f
     story = crowd(length=15)
     del story.rows[0]
     assert [alert.change for alert in alerts(story)] == ["opened"]
-    story.replay.held.machines.postpone(40 * DAY_US)
+    story.replay.held.machines.postpone(40 * DAY_US, 0)
     changes = [story.replay.tick(story.now_us + days * DAY_US).alerts for days in (40, 41)]
     assert [[alert.change for alert in each] for each in changes] == [[], ["resolved"]]
+
+
+def test_silences_shorter_than_a_window_add_up():
+    resolved_us = []
+    for silences in (0, 10):
+        story = crowd(length=15)
+        alerts(story)
+        for count in range(silences):
+            story.replay.held.machines.postpone(3 * MINUTE_US, count * 3 * MINUTE_US)
+        [resolution] = story.replay.tick(story.now_us + DAY_US).alerts
+        resolved_us.append(resolution.time_us)
+    assert resolved_us[1] - resolved_us[0] == 30 * MINUTE_US
 
 
 def test_usage_that_closes_after_the_end_still_belongs_to_the_run():

@@ -11,7 +11,6 @@ import pytest
 from models.factors import readings
 from models.file import Model
 from records.codes import ENDS, EventType, Kind
-from records.errors import ForeshockError
 from records.placement import by_machine
 from records.policy import Policy
 from records.schema import DAY_US, SECOND_US, moves_clock
@@ -110,9 +109,5 @@ def test_cutting_the_trace_short_changes_nothing_earlier(seed):
     assert canonical(play(short, model(), end_us=cut_us)) == canonical(whole(seed), cut_us) != []
 
 
-def test_no_arrays_give_a_fresh_state_and_another_format_is_refused():
+def test_no_arrays_give_a_fresh_state():
     assert len(Machines.from_arrays({}).tenants) == 0
-    arrays = Machines().arrays()
-    arrays["header"][0] += 1
-    with pytest.raises(ForeshockError, match="machines have format 2"):
-        Machines.from_arrays(arrays)
