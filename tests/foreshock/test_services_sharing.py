@@ -70,7 +70,7 @@ def test_it_stops_cleanly_when_its_holders_whole_group_is_signalled(tmp_path, en
 def test_the_server_does_not_outlive_its_keeper(tmp_path):
     with stand_in(tmp_path):
         pid = server_pid(tmp_path)
-        os.kill(int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)])), signal.SIGKILL)
+        os.kill(int(Path(f"/proc/{pid}/status").read_text().partition("\nPPid:")[2].split()[0]), signal.SIGKILL)
         wait_for_end(pid)
 
 
