@@ -1,11 +1,12 @@
 """Measures the reading of Alibaba's 2018 format, on random rows in its published layout: python -m bench.alibaba."""
 
-import argparse
 import resource
 import tempfile
 import time
 from pathlib import Path
+from typing import Literal
 
+from bench import rig
 from replay.duck import connect
 from replay.trace import open_trace, read
 
@@ -36,9 +37,10 @@ def measure(tables: list[str], rows: int) -> str:
     return f"{records:,} records: {rates}, {peak_gib:.1f} GiB"
 
 
+def main(work: Literal["container", "batch"], rows: int = 5_000_000) -> None:
+    """Read and order random rows of Alibaba's 2018 tables of containers, or of batch work."""
+    print(measure([table for table in QUERIES if table.startswith(work)], rows))
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["container", "batch"])
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    arguments = parser.parse_args()
-    print(measure([table for table in QUERIES if table.startswith(arguments.work)], arguments.rows))
+    rig.run(main)

@@ -24,6 +24,9 @@ from storage.clusters import Cluster
 
 log = logging.getLogger(__name__)
 
+BATCH_ROWS = 131_072
+"""Each batch costs a few queries, whatever its size."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -62,7 +65,7 @@ def replay(
         end_seq = ledger[-1].end_seq if ledger else 0
         if rest := remainder(cluster, ledger, publisher.through, trace, request.selection):
             try:
-                with read(rest.trace, rest.selection, deployment.settings.home / "scratch") as ordered:
+                with read(rest.trace, rest.selection, deployment.settings.home / "scratch", BATCH_ROWS) as ordered:
                     entry = rest.entry(cluster, ordered)
                     end_seq = entry.end_seq
                     _announce(cluster, rest, ordered, publisher.through - entry.first_seq)

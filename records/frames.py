@@ -13,11 +13,11 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 from pydantic import BaseModel, ConfigDict, Field
 
-from records import strings
-from records.codes import EventType, Kind, Tier
+from records import soundness
 from records.errors import ForeshockError
 from records.policy import Policy
-from records.schema import AFTER_TRACE_US, RECORD, REQUIRED, clock_after, column, distinct_kinds
+from records.schema import AFTER_TRACE_US, RECORD, clock_after, column
+from records.soundness import ALWAYS
 
 VERSION = 2
 MAGIC = b"FSHK"
@@ -25,16 +25,10 @@ CHECKSUM = struct.Struct("<4sI")  # magic, CRC-32 of all that follows
 PREFIX = struct.Struct("<HII")  # version, bytes of header, bytes of header and records
 MAX_MESSAGE_BYTES = 900_000  # under the 1 MB that brokers and clients accept by default
 MAX_UNPACKED_BYTES = 64 << 20
-MAX_ID_BYTES = 1024  # a job's and a task's id together must fit in one entry of a PostgreSQL index
+MAX_ID_BYTES = soundness.MAX_ID_BYTES
 
 _WORTH_PACKING_BYTES = 4 * MAX_MESSAGE_BYTES  # more seldom shrinks enough, and would then be packed twice
-_ALWAYS = ("kind", "time_us", "seq", "family")
-_TYPES = dict(zip(RECORD.names, RECORD.types, strict=True))
-_IDS = ("job", "task", "machine")
-_TEXTS = {name for name, arrow_type in _TYPES.items() if arrow_type == pa.string()}
-_LIMITS = {"kind": int(max(Kind)), "type": int(max(EventType)), "tier": int(max(Tier))}
-_LIMITS |= {"time_us": AFTER_TRACE_US, "start_us": AFTER_TRACE_US}
-NO_RECORDS = pa.schema(RECORD.field(name) for name in _ALWAYS).empty_table()
+NO_RECORDS = pa.schema(RECORD.field(name) for name in ALWAYS).empty_table()
 
 
 class BrokenFrame(ValueError):
@@ -114,7 +108,7 @@ def _pack(frame: Frame) -> bytes:
     header_bytes = sink.tell()
     for records in (frame.records, frame.by_machine) if len(frame.by_machine) else (frame.records,):
         rows, columns = len(records), _columns(records)
-        filled = [name for name, values in columns.items() if values.null_count < rows or name in _ALWAYS]
+        filled = [name for name, values in columns.items() if values.null_count < rows or name in ALWAYS]
         batch = pa.RecordBatch.from_arrays([columns[name] for name in filled], filled)
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
@@ -156,51 +150,7 @@ def _read(streams: pa.BufferReader, header: Header) -> pa.Table:
     records = pa.ipc.open_stream(streams).read_all()
     records.validate(full=True)
     columns = _columns(records)
-    _check_columns(records, columns)
-    _check_values(columns, header)
-    return records
-
-
-def _check_columns(records: pa.Table, columns: dict[str, pa.Array]) -> None:
     if len(columns) < records.num_columns:
         raise ValueError("a column is repeated")
-    for name, values in columns.items():
-        if name not in _TYPES or not values.type.equals(_TYPES[name]):
-            raise ValueError(f"column {name!r} of type {values.type} is not a field of a record")
-    for name in _ALWAYS:
-        if name not in columns or columns[name].null_count:
-            raise ValueError(f"a record has no {name}")
-
-
-def _check_values(columns: dict[str, pa.Array], header: Header) -> None:
-    """Refuses what would make the step index out of bounds, or PostgreSQL refuse the frame for ever."""
-    for name, limit in {**_LIMITS, "seq": header.through - 1}.items():
-        if name in columns:
-            numbers = (columns[name].drop_null() if columns[name].null_count else columns[name]).to_numpy()
-            if len(numbers) and (numbers.min() < 0 or int(numbers.max()) > limit):
-                raise ValueError(f"{name} is outside 0 to {limit}")
-    seq = columns["seq"].to_numpy()
-    if (seq[1:] <= seq[:-1]).any():
-        raise ValueError("seq does not rise")
-    _check_required(columns)
-    for name in columns.keys() & _IDS:
-        if strings.lengths(columns[name]).max(initial=0) > MAX_ID_BYTES:
-            raise ValueError(f"a {name} id is over {MAX_ID_BYTES} bytes")
-    for name in columns.keys() & _TEXTS:
-        if not strings.characters(columns[name]).min(initial=1):
-            raise ValueError(f"{name} holds a NUL character")
-
-
-def _check_required(columns: dict[str, pa.Array]) -> None:
-    kinds = columns["kind"].to_numpy()
-    present = distinct_kinds(kinds)
-    for name in dict.fromkeys(name for kind in present for name in REQUIRED[kind]):
-        if name not in columns:
-            lacking = present
-        elif columns[name].null_count:
-            lacking = distinct_kinds(kinds[columns[name].is_null().to_numpy(zero_copy_only=False)])
-        else:
-            continue
-        for kind in lacking:
-            if name in REQUIRED[kind]:
-                raise ValueError(f"a {kind.name.lower()} record has no {name}")
+    soundness.check(columns, header.through)
+    return records

@@ -23,7 +23,7 @@ DEDICATED = "-1"
 
 _TENANCY = pa.array([EventType.SCHEDULE, *ENDS], pa.int8())
 _FAILURES = pa.array(FAILURES, pa.int8())
-_NOWHERE = pa.array([None, DEDICATED], pa.string())
+_DEDICATED = pa.scalar(DEDICATED)
 
 
 def is_online(tier: np.ndarray, scheduling_class: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def by_machine(records: pa.Table, partitions: int, earlier_us: int = 0) -> list[
     machines = column(narrow, "machine").cast(pa.binary()).dictionary_encode()
     digests = np.fromiter(map(crc32, machines.dictionary.to_pylist()), np.int64)
     homes = (digests % partitions)[machines.indices.take(rows).to_numpy()]
-    for_all = (_among(narrow, "type", _FAILURES) | (narrow["kind"].to_numpy() == Kind.MACHINE.value))[rows]
+    for_all = (_has_type(narrow, _FAILURES) | (narrow["kind"].to_numpy() == Kind.MACHINE.value))[rows]
     shares = [np.flatnonzero((homes == partition) | for_all) for partition in range(partitions)]
     foreign = np.concatenate([homes[share] != partition for partition, share in enumerate(shares)])
     dealt = taken(narrow, rows[np.concatenate(shares)]).append_column("elsewhere", pa.array(foreign, mask=~foreign))
@@ -69,15 +69,15 @@ def by_family(records: pa.Table, partitions: int) -> list[pa.Table]:
 def _narrowed(records: pa.Table, earlier_us: int) -> tuple[pa.Table, np.ndarray]:
     """Returns the narrow stream's columns for all the records, and marks the records that belong in it."""
     kind, time_us = records["kind"].to_numpy(), records["time_us"].to_numpy()
-    placed = ~_among(records, "machine", _NOWHERE)
-    wanted = placed & (kind != Kind.ATTRIBUTE.value) & ((kind != Kind.TASK.value) | _among(records, "type", _TENANCY))
+    placed = pc.not_equal(column(records, "machine"), _DEDICATED).fill_null(False).to_numpy(zero_copy_only=False)
+    wanted = placed & (kind != Kind.ATTRIBUTE.value) & ((kind != Kind.TASK.value) | _has_type(records, _TENANCY))
     present, clock_us = set(records.column_names), running_clock(records, earlier_us)
     narrow = records.select([name for name in NARROW if name in present])
     return narrow.append_column("arrived_us", pa.array(clock_us, mask=clock_us == time_us)), wanted
 
 
-def _among(records: pa.Table, name: str, values: pa.Array) -> np.ndarray:
-    return pc.is_in(column(records, name), values).to_numpy(zero_copy_only=False)
+def _has_type(records: pa.Table, types: pa.Array) -> np.ndarray:
+    return pc.is_in(column(records, "type"), types).to_numpy(zero_copy_only=False)
 
 
 def _cut(records: pa.Table, shares: list[np.ndarray]) -> list[pa.Table]:

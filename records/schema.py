@@ -217,7 +217,7 @@ def distinct_kinds(kinds: np.ndarray) -> list[Kind]:
 
 def moves_clock(records: pa.Table) -> np.ndarray:
     """Marks the records whose time moves the cluster's clock."""
-    return _DRIVES[records["kind"].to_numpy()] & (records["time_us"].to_numpy() < AFTER_TRACE_US)
+    return _DRIVES.take(records["kind"].to_numpy()) & (records["time_us"].to_numpy() < AFTER_TRACE_US)
 
 
 def running_clock(records: pa.Table, earlier_us: int = 0) -> np.ndarray:

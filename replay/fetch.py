@@ -127,7 +127,7 @@ def _cell(trace: str, cell: str | None) -> str:
 
 def _tables(trace: str, given: Sequence[str]) -> list[str]:
     """By default, those that Foreshock reads."""
-    known = {table.name: bool(table.makes) for table in FORMATS[trace].tables}
+    known = {table.name: table.used for table in FORMATS[trace].tables}
     names = [name.strip().lower().replace("-", "_") for text in given for name in text.split(",")]
     if unknown := [name for name in names if name not in known]:
         raise ForeshockError(f"{trace} has no table {unknown[0]!r}. It has {', '.join(known)}.")

@@ -31,7 +31,6 @@ from replay.selection import Selection
 
 __all__ = ["Ordered", "Selection", "Stated", "Trace", "TraceFile", "open_trace", "parse_time", "read"]
 
-_BATCH_ROWS = 65_536
 _FINGERPRINT_PIECES = 16
 _PIECE_BYTES = 256 << 10
 _LEAST_USABLE_SHARE = 0.1
@@ -111,7 +110,9 @@ def _name(file: Path, trace: Path) -> str:
 
 
 @contextmanager
-def read(trace: Trace, selection: Selection = _EVERYTHING, scratch: Path | None = None) -> Iterator[Ordered]:
+def read(
+    trace: Trace, selection: Selection = _EVERYTHING, scratch: Path | None = None, batch_rows: int = 65_536
+) -> Iterator[Ordered]:
     """Reads, checks and sorts all files before it yields, so that a bad file stops a replay before it begins.
 
     Works in a temporary folder under `scratch`, which is deleted on leaving. Rejects are kept whatever the selection.
@@ -122,7 +123,7 @@ def read(trace: Trace, selection: Selection = _EVERYTHING, scratch: Path | None 
     with tempfile.TemporaryDirectory(prefix="foreshock-", dir=scratch) as folder:
         try:
             with closing(_records(trace, selection, Path(folder))) as tables:
-                ordered = order(tables, Path(folder), _BATCH_ROWS, source.in_order, source.repeats)
+                ordered = order(tables, Path(folder), batch_rows, source.in_order, source.repeats)
         except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise ForeshockError(f"could not sort the trace in {Path(folder).parent}: {error}") from error
         yield ordered

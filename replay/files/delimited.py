@@ -84,16 +84,16 @@ class CsvSheet:
         broken: list[pa.Table] = []
         lines = sift_text(lines.keep(pc.greater(lines.numbers, self.header_line)), block, broken)
         lines = lines.without_blank(f' "\t\n{self.separator}')
-        if '"' in block:
+        if quoted := '"' in block:
             good = self._well_quoted(lines.text)
             lines.cut_off(good, r'"?\d')
             lines = lines.sift(good, "a quote is not closed, or stands inside a cell", broken)
         # Arrow refuses a block that has a row of another width. Only then are the fields counted.
         try:
-            cells = self._cells(lines, keys)
+            cells = self._cells(lines, keys, quoted)
         except pa.ArrowInvalid:
             lines = self._sift_widths(lines, broken)
-            cells = self._cells(lines, keys)
+            cells = self._cells(lines, keys, quoted)
         return Rows(cells, lines.numbers, lines.text.take, tuple(broken))
 
     def _sift_widths(self, lines: Lines, broken: list[pa.Table]) -> Lines:
@@ -103,7 +103,7 @@ class CsvSheet:
         reasons = pc.binary_join_element_wise(f"expected {width} fields, found", widths.cast(pa.string()), " ")
         return lines.sift(pc.equal(widths, width), reasons, broken)
 
-    def _cells(self, lines: Lines, keys: Sequence[Key]) -> dict[Key, pa.Array]:
+    def _cells(self, lines: Lines, keys: Sequence[Key], quoted: bool) -> dict[Key, pa.Array]:
         if not len(lines.text):
             return dict.fromkeys(keys, lines.text)
         data = strings.characters(lines.text)
@@ -112,7 +112,7 @@ class CsvSheet:
             pyarrow.csv.ReadOptions(
                 column_names=[str(key) for key in self.names], use_threads=False, block_size=len(data) + 1
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char=quoted and '"', newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(
                 column_types={str(key): pa.string() for key in keys},
                 include_columns=[str(key) for key in keys],

@@ -59,7 +59,7 @@ class Lines:
 def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     with open_bytes(path) as content:
         text = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
-        yield text
+        yield text  # The name keeps it alive: a wrapper that is collected closes the file.
 
 
 def read_blocks(path: Path, block_bytes: int) -> Iterator[str]:

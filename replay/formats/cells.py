@@ -13,9 +13,11 @@ from replay.duck import calculator
 
 MAX_NAME_BYTES = 256
 _BLANKS = pa.array(["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"])
+_LONGEST_BLANK = max(map(len, _BLANKS.to_pylist()))
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _GROUPED = r"^[1-9]\d{0,2}([,\p{Zs}]\d{3})+$"
-_ROUND = r"^\d(\.\d{1,4})?e\+?\d\d?$"
+_ROUND = r"^(\d(\.\d{1,4})?e\+?\d\d?|0E-\d+)$"
+_SCIENTIFIC = r"^-?\d(?:\.(?P<decimals>\d+))?[eE]\+?(?P<exponent>\d\d?)$"
 _EXACT_FLOAT = 2**53
 
 Step = Callable[[pa.Array], pa.Array]
@@ -44,14 +46,16 @@ def only(values: pa.Array, keep: pa.Array) -> pa.Array:
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    """Returns trimmed text, with null for every spelling of a blank."""
+    """Returns trimmed text, with null for every spelling of a blank. NUL, which PostgreSQL refuses, is replaced."""
     if pa.types.is_nested(cells.type):  # Arrow cannot write these as text.
         with calculator() as duck:
             written = duck.from_arrow(pa.table({"cell": cells})).select("to_json(cell)")
             cells = written.to_arrow_table()[0].combine_chunks()
     text = cells.cast(pa.string())
     if not strings.all_between(text, "!", "~"):
-        text = pc.utf8_trim_whitespace(text)
+        text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\0", "\N{REPLACEMENT CHARACTER}")
+    if strings.lengths(text).min(initial=_LONGEST_BLANK + 1) > _LONGEST_BLANK:
+        return text
     return only(text, pc.invert(pc.is_in(text, _BLANKS)))
 
 
@@ -89,8 +93,15 @@ def as_integers(cells: pa.Array) -> pa.Array:
     digits = pc.struct_field(pc.extract_regex(text, r"^\+?(?P<digits>-?\d{1,19})(?:\.0*|,0)?$"), 0)
     wide = digits.cast(pa.decimal128(19))
     fits = pc.less_equal(pc.abs(wide), pa.scalar(2**63 - 1, pa.decimal128(19)))
-    rounds = only(text, pc.match_substring_regex(text, _ROUND)).cast(pa.float64())
-    return pc.coalesce(only(wide, fits).cast(pa.int64()), as_integers(rounds))
+    exact = only(text, pc.or_kleene(pc.match_substring_regex(text, _ROUND), _has_all_digits(text)).fill_null(False))
+    return pc.coalesce(only(wide, fits).cast(pa.int64()), as_integers(exact.cast(pa.float64())))
+
+
+def _has_all_digits(text: pa.Array) -> pa.Array:
+    """Marks numbers like 1.5634546289E+10. Final zeros may be left out, if other cells show that digits are not."""
+    decimals, exponents = pc.extract_regex(text, _SCIENTIFIC).flatten()
+    most_decimals = pc.max(pc.binary_length(decimals))
+    return pc.less_equal(exponents.cast(pa.int32()), most_decimals)
 
 
 def between(values: pa.Array, low: float, high: float) -> pa.Array:
@@ -131,7 +142,7 @@ def coded(meanings: Mapping[str, object], complaint: str = "") -> Parser:
         encoded = pc.dictionary_encode(as_text(cells) if pa.types.is_nested(cells.type) else cells)
         spelled = pc.replace_substring(pc.utf8_upper(as_text(encoded.dictionary)), " ", "_")
         numbers = between(as_integers(encoded.dictionary), 0, len(names) - 1)
-        return pc.coalesce(numbers, pc.index_in(spelled, names).cast(pa.int64())).take(encoded.indices)
+        return pc.coalesce(numbers.cast(pa.int32()), pc.index_in(spelled, names)).take(encoded.indices)
 
     return Parser(read, complaint or f"is not one of 0-{len(names) - 1}", values.take)
 

@@ -6,6 +6,7 @@ import io
 import json
 import random
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -241,6 +242,10 @@ def test_a_kaggle_row_is_an_event_and_a_window_and_repeats_are_one(load, tmp_pat
         (as_json([ROWS_2019[0][0]]), '"type": 5', '"type" 5', "the line is not a JSON object"),
         (as_json([ROWS_2019[0][0]]), '"time": 9,', "", "time is missing"),
         (as_json([ROWS_2019[0][0]]), '"time": 9', '"time": "\\u0000"', "time \ufffd is not"),
+        (as_json([ROWS_2019[2][0]]), "0.1", '"high"', "average_usage.cpus high is not"),
+        (as_json([ROWS_2019[2][0]]), "0.6", "true", "assigned_memory true is not"),
+        (as_json([ROWS_2019[2][0]]), "0.6", '"1_0"', "assigned_memory 1_0 is not"),
+        (as_json([ROWS_2019[2][0]]), "0.6", "-0.6", "assigned_memory -0.6 is not"),
         (as_json([ROWS_2019[2][0]]), "0.25", "-1", "cpu_usage_distribution [-1.0,0.5] is not"),
     ],
     ids=lambda value: ascii(value[:24]),
@@ -253,6 +258,17 @@ def test_a_bad_row_is_a_reject_and_harms_no_other(load, good, old, new, reason, 
     assert (reject["kind"], reject["time_us"], reject["source"], reject["position"]) == (Kind.REJECT, 0, "data", line)
     assert reject["reason"].startswith(reason)
     assert reject["raw"] == bad.strip()[:1000].replace("\0", "\ufffd").replace("\udcff", "\ufffd")
+
+
+@pytest.mark.parametrize("form", ["json", "parquet"])
+def test_a_nul_in_a_name_is_replaced_because_workers_would_refuse_its_whole_frame(load, form):
+    assert load(FORMS[form](ROWS_2019[1][0] | {"user": "ann\0"}))[0]["owner"] == "ann\ufffd"
+
+
+def test_parquet_may_hold_integers_as_decimals(load):
+    row, record = ROWS_2019[2]
+    decimals = {name: Decimal(value).quantize(Decimal("1e-9")) for name, value in row.items() if type(value) is int}
+    assert load(as_parquet([row | decimals])) == [record]
 
 
 def test_a_bad_parquet_row_is_numbered_and_shown(load):

@@ -114,8 +114,9 @@ def test_lanes_merge_like_one_stable_sort_whatever_the_block_sizes(ordered, seed
     assert [(row["time_us"], row["priority"]) for row in found] == expected
 
 
+@pytest.mark.parametrize("held_bytes", [0, 10_000, 10**9])
 @pytest.mark.parametrize("repeats", [False, True])
-def test_sorting_in_many_runs_gives_the_order_of_sorting_in_one(ordered, monkeypatch, repeats):
+def test_sorting_in_many_runs_gives_the_order_of_sorting_in_one(ordered, monkeypatch, repeats, held_bytes):
     rng = random.Random(0)
     rows = [event(*step, task=str(task), mark=None) for task in range(150) for step in random_story(rng)]
     rows += [event(AFTER_TRACE_US, KILL, mark=1), *rows[:50]]
@@ -124,8 +125,20 @@ def test_sorting_in_many_runs_gives_the_order_of_sorting_in_one(ordered, monkeyp
     monkeypatch.setattr("replay.sorting.RUN_BYTES", 3000)
     monkeypatch.setattr("replay.sorting.FAN_IN", 3)
     monkeypatch.setattr("replay.places._TIES_AT_A_TIME", 50)
-    assert ordered([(Kind.TASK, rows)], repeats=repeats) == expected
+    monkeypatch.setattr("replay.ordering.HELD_BYTES", held_bytes)
+    blocks = [(Kind.TASK, rows[start : start + 100]) for start in range(0, len(rows), 100)]
+    assert ordered(blocks, repeats=repeats) == expected
     assert expected[-1]["time_us"] == AFTER_TRACE_US
+
+
+@pytest.mark.parametrize(("held_bytes", "files"), [(10**9, 0), (1000, 2)])
+def test_only_a_large_trace_goes_to_disk_and_then_all_of_it(tmp_path, monkeypatch, held_bytes, files):
+    monkeypatch.setattr("replay.ordering.HELD_BYTES", held_bytes)
+    tasks = pa.Table.from_pylist([event(time, SUBMIT) for time in range(100, 0, -1)], SCHEMA)
+    result = order([(Kind.JOB, tasks[:1]), (Kind.TASK, tasks)], tmp_path, 1000, in_order=True, repeats=False)
+    assert len(list(tmp_path.iterdir())) == files
+    for _ in range(2):
+        assert next(result.batches())["time_us"].to_pylist() == [*range(1, 101), 100]
 
 
 def test_a_source_in_order_keeps_its_order_unless_its_times_are_shuffled(ordered):
