@@ -3,18 +3,18 @@
 import numpy as np
 import pyarrow as pa
 
+from records import strings
+
 WORD_BYTES = 8
 
 
 def hashes(texts: pa.StringArray) -> np.ndarray:
     """Returns 64 bits for each text, and 0 for a null. They may change between releases, so do not store them."""
     texts = texts.fill_null("") if texts.null_count else texts
-    _, offsets, characters = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
-    padded = characters.to_pybytes() + bytes(WORD_BYTES)
-    word_at = np.ndarray(characters.size + 1, "<u8", padded, strides=[1])
+    characters, bounds = strings.characters(texts), strings.offsets(texts)
+    word_at = np.ndarray(len(characters) + 1, "<u8", characters.tobytes() + bytes(WORD_BYTES), strides=[1])
     found = np.zeros(len(texts), np.uint64)
-    rows, starts, ends = np.arange(len(texts)), bounds[:-1], bounds[1:]
+    rows, starts, ends = np.arange(len(texts)), bounds[:-1] - bounds[0], bounds[1:] - bounds[0]
     while (unfinished := starts < ends).any():
         rows, starts, ends = rows[unfinished], starts[unfinished], ends[unfinished]
         bits_of_the_next = 8 * np.maximum(starts + WORD_BYTES - ends, 0).astype(np.uint64)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from records.codes import Kind
 from records.schema import DAY_US, SECOND_US, concat
 from replay.intake import clocks
-from replay.intake.decoding import only, refuse
+from replay.intake.rejects import refuse
 
 DOUBT_S = 10
 """How much longer a record waits if its time is in doubt."""
@@ -89,3 +89,8 @@ class Holding:
                 kept.append(only(part, ~marks))
         self._parts = kept
         return concat(taken)
+
+
+def only(records: pa.Table, marked: np.ndarray) -> pa.Table:
+    """Unlike `filter`, copies nothing if all are marked."""
+    return records if marked.all() else records.filter(marked)

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from records.codes import Kind
 from records.errors import ForeshockError
 from records.sender import Sender
-from replay.intake.decoding import only, refuse
+from replay.intake.holding import only
+from replay.intake.rejects import refuse
 from replay.intake.stream import Setup, Stream
 from storage import clusters, intake
 from storage.clusters import LIVE, Cluster

@@ -11,7 +11,8 @@ import pyarrow as pa
 from records.codes import Kind
 from records.frames import Silence
 from records.schema import MINUTE_US, SECOND_US
-from replay.intake.decoding import HEARTBEAT, only
+from replay.intake.decoding import HEARTBEAT
+from replay.intake.holding import only
 from storage.intake import Tally
 
 

@@ -6,17 +6,16 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from records.broker import Broker
 from records.codes import Kind
 from records.frames import NO_RECORDS, Frame, Header
 from records.policy import Policy
-from records.schema import FIELDS, RECORD, column, concat
+from records.schema import RECORD, column, concat
 from records.sender import Sender
-from replay.intake import metrics
-from replay.intake.decoding import HEARTBEAT, only
-from replay.intake.holding import Holding
+from replay.intake import metrics, rejects
+from replay.intake.decoding import HEARTBEAT
+from replay.intake.holding import Holding, only
 from replay.intake.instants import Sorter
 from replay.intake.repeats import Repeats
 from replay.intake.silence import Listener
@@ -88,7 +87,7 @@ class Stream:
         self._count(len(records), column(records, "late").true_count, int((~new).sum()), int(refused.sum()))
         tally.latest_us = int(time_us.max(initial=tally.latest_us))
         if refused.any():
-            records = concat([_rejects(released.filter(refused), self._setup.broker.topics.records), records])
+            records = concat([rejects.as_records(released.filter(refused), self._setup.broker.topics.records), records])
         return self._router.route(records)
 
     def _frame(self, records: pa.Table, clock_us: int, flush: bool) -> Frame:
@@ -106,21 +105,10 @@ class Stream:
         )
         return Frame(header, records)
 
-    def _count(self, records: int, late: int, repeats: int, rejects: int) -> None:
+    def _count(self, records: int, late: int, repeated: int, refused: int) -> None:
         self.tally.late += late
-        self.tally.repeats += repeats
-        self.tally.rejects += rejects
-        counts = {metrics.RECORDS: records, metrics.LATE: late, metrics.REPEATS: repeats, metrics.REJECTS: rejects}
+        self.tally.repeats += repeated
+        self.tally.rejects += refused
+        counts = {metrics.RECORDS: records, metrics.LATE: late, metrics.REPEATS: repeated, metrics.REJECTS: refused}
         for counter, count in counts.items():
             counter.labels(self.cluster.name).inc(count)
-
-
-def _rejects(refused: pa.Table, topic: str) -> pa.Table:
-    refused = refused.sort_by([("partition", "ascending"), ("offset", "ascending")])
-    raw = [
-        (head and head.decode(errors="backslashreplace").replace("\0", "\\x00")) or None
-        for head in refused["head"].to_pylist()
-    ]
-    source = pc.binary_join_element_wise(f"{topic}[", refused["partition"].cast(pa.string()), "]", "")
-    columns = [refused["kind"], refused["time_us"], source, refused["offset"], column(refused, "reason"), raw]
-    return pa.table(columns, pa.schema(RECORD.field(name) for name in ("kind", "time_us", *FIELDS[Kind.REJECT])))
