@@ -22,7 +22,7 @@ from replay.spool import Spool
 LANES = (Kind.MACHINE_USAGE, Kind.USAGE, Kind.MACHINE, Kind.ATTRIBUTE, Kind.JOB, Kind.TASK, Kind.JOB, Kind.REJECT)
 JOB_ENDS, _REJECTS = 6, 7
 HELD_BYTES = 384 << 20
-"""A trace whose records take more than this goes to disk."""
+"""A trace whose records need more than this goes to disk."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,15 @@ def _spooled(tables: Iterable[tuple[Kind, pa.Table]], folder: Path) -> dict[int,
                     if lane not in spools:
                         spools[lane] = writing.enter_context(closing(Spool(folder / f"{lane}.arrows", records.schema)))
                     spools[lane].write(records)
-            if sum(spool.bytes for spool in spools.values()) > HELD_BYTES:
+            if sum(map(_needed_bytes, spools.values())) > HELD_BYTES:
                 for spool in spools.values():
                     spool.spill()
     return spools
+
+
+def _needed_bytes(spool: Spool) -> int:
+    """Sorting takes at least as much again."""
+    return spool.bytes if spool.in_time_order else 2 * spool.bytes
 
 
 def _split(kind: Kind, records: pa.Table) -> list[tuple[int, pa.Table]]:
