@@ -6,13 +6,14 @@ from models.file import Model
 from records.codes import EventType, Kind
 from records.placement import on_machines
 from records.policy import Policy
-from records.schema import DAY_US, MINUTE_US, RECORD
+from records.schema import DAY_US, HOUR_US, MINUTE_US, RECORD
 from replay.routing import Router
 from storage import clusters
 from storage.clusters import LIVE
 from storage.database import Database
 from streams import aggregates
 from streams.cluster import ClusterState
+from streams.ranking import riskiest
 
 _START_US = 20_000 * DAY_US
 
@@ -32,7 +33,8 @@ def warm_up(model: Model | None = None) -> None:
         {"kind": Kind.TASK, "time_us": end_us, "type": EventType.FAIL, **task},
     ]
     schema = pa.schema(field for field in RECORD if any(field.name in row for row in rows))
-    records, held = Router().route(pa.Table.from_pylist(rows, schema)), ClusterState(clock_us=end_us)
+    records, held = Router().route(pa.Table.from_pylist(rows, schema)), ClusterState(clock_us=end_us + HOUR_US)
     held.advance(records, on_machines(records), model, Policy())
-    aggregates.totals(aggregates.observe(held.memory, records, end_us, Policy()))
+    aggregates.totals(aggregates.observe(held.memory, records, held.clock_us, Policy()))
     held.state.recall("job", 0)
+    riskiest(held.state, 1)
