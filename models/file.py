@@ -99,18 +99,9 @@ class Model:
 
         malformed = (zipfile.BadZipFile, zlib.error, LightGBMError, EOFError, MemoryError, RuntimeError)
         try:
-            arrays = _unpack(data)
-            header = json.loads(arrays["foreshock"].tobytes())
-            if header["format"] not in (1, FORMAT_VERSION):
-                raise ForeshockError(
-                    f"It has format {header['format']}, and this version of Foreshock reads up to {FORMAT_VERSION}."
-                )
-            if header["features"] != _FEATURES or header.get("factors", _FACTORS) != _FACTORS:
-                raise ForeshockError("Another version of Foreshock made it, from other features. Train it again.")
-            weights = {name.partition(".")[2]: arrays[name] for name in arrays if name.startswith("forecaster.")}
-            risks = (_risk_model(arrays, part) for part in _FEATURES)
-            colocation = _colocation(arrays) if header["format"] > 1 else {}
-            return cls(str(header["label"]), next(risks), next(risks), Forecaster.from_arrays(weights), **colocation)
+            model = _decode(data)
+            _try_out(model)
+            return model
         except ForeshockError as error:
             raise ForeshockError(f"{source} cannot be used. {error}") from error
         except (*malformed, LookupError, TypeError, ValueError) as error:
@@ -134,7 +125,31 @@ class Model:
         for seed in 10{1..8}; do foreshock simulate sim$seed --seed $seed; done
         foreshock train sim10{1..8} --only performance --only interference --out models/starter.npz
         """
-        return Model.load(STARTER)
+        return _decode(STARTER.read_bytes())  # Trying it out would load LightGBM, which a producer may never need.
+
+
+def _decode(data: bytes) -> Model:
+    arrays = _unpack(data)
+    header = json.loads(arrays["foreshock"].tobytes())
+    if header["format"] not in (1, FORMAT_VERSION):
+        raise ForeshockError(
+            f"It has format {header['format']}, and this version of Foreshock reads up to {FORMAT_VERSION}."
+        )
+    if header["features"] != _FEATURES or header.get("factors", _FACTORS) != _FACTORS:
+        raise ForeshockError("Another version of Foreshock made it, from other features. Train it again.")
+    weights = {name.partition(".")[2]: arrays[name] for name in arrays if name.startswith("forecaster.")}
+    risks = (_risk_model(arrays, part) for part in _FEATURES)
+    colocation = _colocation(arrays) if header["format"] > 1 else {}
+    return Model(str(header["label"]), next(risks), next(risks), Forecaster.from_arrays(weights), **colocation)
+
+
+def _try_out(model: Model) -> None:
+    """Using each part once finds those that do not fit together now, instead of in a worker."""
+    example = np.zeros((len(factors.NAMES), 1), np.float32)
+    model.interference.predict(example)
+    results = [getattr(model, part).predict(np.zeros(1, layout))[0] for part, layout in _LAYOUTS.items()]
+    if not all(np.isfinite(result).all() for result in (*results, model.performance.predict(example))):
+        raise ValueError("a part's result is not finite")
 
 
 def _unpack(data: bytes) -> dict[str, np.ndarray]:
@@ -154,10 +169,7 @@ def _colocation(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     performance = Performance(arrays["performance.linear"], arrays["performance.trees"].tobytes().decode())
     interference = Interference(arrays["interference.components"], arrays["interference.parabolas"])
     norms = Norms(arrays["norms.rows"], float(arrays["norms.sampling"][0]))
-    # Using them once finds parts that do not fit together now, instead of in a worker.
-    example = np.zeros((len(factors.NAMES), 1), np.float32)
-    interference.predict(example)
-    if not np.isfinite(performance.predict(example)).all() or (norms.rows.dtype, norms.rows.ndim) != (NORM, 1):
+    if (norms.rows.dtype, norms.rows.ndim) != (NORM, 1):
         raise ValueError("colocation")
     return {"performance": performance, "interference": interference, "norms": norms}
 
@@ -167,8 +179,4 @@ def _risk_model(arrays: dict[str, np.ndarray], part: str) -> RiskModel:
     while f"{(prefix := f'{part}.{len(layers)}')}.trees" in arrays:
         neighbours = Neighbours(arrays[f"{prefix}.points"], arrays[f"{prefix}.counts"])
         layers.append(Layer(neighbours, arrays[f"{prefix}.coefficients"], arrays[f"{prefix}.trees"].tobytes().decode()))
-    model = RiskModel(tuple(layers))
-    # Using it once finds parts that do not fit together now, instead of in a worker.
-    if not np.isfinite(model.predict(np.zeros(1, _LAYOUTS[part]))[0]).all():
-        raise ValueError(part)
-    return model
+    return RiskModel(tuple(layers))

@@ -17,7 +17,7 @@ USUAL_SHARE = 0.02
 
 def terms(rows: np.ndarray) -> np.ndarray:
     """Returns the regression's inputs, (terms, rows). The first is the constant."""
-    columns = dict(zip(features.names(rows.dtype), np.ascontiguousarray(features.matrix(rows).T), strict=True))
+    columns = dict(zip(features.names(rows.dtype), features.matrix(rows).T, strict=True))
     made = _run_terms(columns) if rows.dtype == features.RUN else _job_terms(columns)
     return np.array([np.ones(len(rows)), *made], np.float32)
 

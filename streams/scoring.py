@@ -21,6 +21,9 @@ LEAK_RISK = 0.8
 EVEN_OWNER_STREAK, EVEN_PROGRAM_STREAK = 10, 2
 """After so many failed jobs in a row, the next is at least as likely to fail as not."""
 
+_LATEST = np.where(np.tri(HISTORY_WINDOWS)[:, ::-1, None].repeat(len(MEASURES), 2), np.float32(1), np.nan)
+"""Multiplying a history by entry n keeps its latest n + 1 windows, and makes the others unknown."""
+
 
 def score(journal: Journal, model: Model, policy: Policy) -> np.ndarray:
     """Gives the described moments their risk. Returns, for each window, its forecasts and then its memory bound."""
@@ -59,9 +62,8 @@ def _forecast(journal: Journal, model: Model, described: np.ndarray) -> np.ndarr
     if not len(windows):
         return np.empty((0, len(MEASURES) + 1), np.float32)
     forecast = model.forecaster.predict(journal.histories)
-    earlier_run = np.arange(HISTORY_WINDOWS, 0, -1) > np.maximum(windows["run_windows"], 1)[:, None]
-    history = journal.histories.copy()
-    history[earlier_run] = np.nan
+    history = _LATEST.take(windows["run_windows"].clip(1, HISTORY_WINDOWS) - 1, axis=0)
+    history *= journal.histories
     limit, moment = windows["limit"].copy(), windows["moment"]
     telling = moments["kind"][moment] == WINDOW
     rows, job_failed = np.searchsorted(described, moment[telling]), np.zeros(len(windows), bool)

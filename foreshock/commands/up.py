@@ -25,7 +25,7 @@ def up(
     host_and_port(configured)  # refuses an unsafe address before anything is started
     receivers(configured)  # and a URL that cannot be used
     with deploy(configured) as deployment, Crew(configured, log_level="info") as crew:
-        crew.start(WORKER, workers, configured.probe_address)
+        crew.start(WORKER, workers, configured.probe_address, preload=True)
         delivery = start_delivery(crew, configured, deployment.database)
         console = start_companions(crew, configured, COMPANIONS)
         topics = deployment.broker.topics

@@ -9,6 +9,7 @@ from typing import Any
 
 import faust
 from aiokafka.helpers import create_ssl_context
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -55,6 +56,13 @@ class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
+class _TableManager(TableManager):
+    async def on_start(self) -> None:
+        """Faust first sleeps for a second, in case more tables are declared. Ours is there before the app starts."""
+        await self._update_channels()
+        await self.recovery.start()
+
+
 class App(faust.App):
     """A Faust app that reads from where `positions` says, and creates no topic, folder or web server."""
 
@@ -80,6 +88,7 @@ class App(faust.App):
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
+            TableManager=_TableManager,
         )
 
     def _new_transport(self) -> _Transport:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import uuid
 from contextlib import asynccontextmanager, closing
+from unittest.mock import AsyncMock
 
 import pytest
 from aiokafka.errors import GroupAuthorizationFailedError
@@ -95,6 +96,16 @@ def test_faust_reads_from_where_it_is_told(broker, tmp_path, monkeypatch):
             with socket.socket() as web:
                 web.bind(("127.0.0.1", app.conf.web_port))
         assert not [*tmp_path.iterdir()], "it leaves no folder behind"
+
+    asyncio.run(story())
+
+
+def test_recovery_starts_without_a_pause():
+    async def story():
+        tables = App(Broker("unused"), dict).tables
+        tables.sleep, tables.recovery.start = AsyncMock(), AsyncMock()
+        await tables.on_start()
+        assert (tables.sleep.await_count, tables.recovery.start.await_count) == (0, 1)
 
     asyncio.run(story())
 
