@@ -15,7 +15,7 @@ from replay.trace import Ordered
 MOST_AHEAD = 1_000_000
 """How many records may be sent and not yet stored. This bounds the disk that Kafka needs."""
 
-LOOK_EVERY_S = 0.2
+LOOK_EVERY_S = 0.5
 
 ChooseModel = Callable[[int, Callable[[], None]], tuple[int | None, int]]
 """Takes an event time, and a function that waits until all before it is stored.

@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 FRAME_ROWS = 16_384
 PATIENCE_S = 30
-_PAUSE_S, _LONG_PAUSE_S = 0.05, 0.5
-_FAR_BEHIND = 250_000
-"""So many records keep the workers busy through a long pause."""
+_LEAST_PAUSE_S = 0.05
+_FASTEST_RECORDS_PER_S = 1_000_000
+"""A pause between two looks at the workers ends before they could run out of records, even at this rate."""
 
 
 class Publisher:
@@ -87,4 +87,5 @@ class Publisher:
                 else:
                     log.warning("Waiting for a worker, and none is connected. Start `foreshock worker`.")
                 moved_s = time.monotonic()
-            time.sleep(_LONG_PAUSE_S if self.through - self.stored > _FAR_BEHIND else _PAUSE_S)
+            backlog_s = (self.through - self.stored) / _FASTEST_RECORDS_PER_S
+            time.sleep(max(backlog_s, _LEAST_PAUSE_S))
