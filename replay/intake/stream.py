@@ -26,6 +26,8 @@ from storage.clusters import Cluster
 from storage.database import Database
 from storage.intake import Tally
 
+_FIELD_NAMES = frozenset(RECORD.names)
+
 ChooseModel = Callable[[Cluster, int, int], int | None]
 """Takes a cluster, the time at which it began and its clock. Returns at once the model for its next records."""
 
@@ -81,7 +83,7 @@ class Stream:
             released["digest"].to_numpy()[usable] ^ np.uint64(self.cluster.id), time_us <= tally.latest_us
         )
         usable[usable] = new
-        fields = [name for name in released.column_names if name in RECORD.names]
+        fields = [name for name in released.column_names if name in _FIELD_NAMES]
         records = only(released.select([*fields, "partition", "offset"]), usable)
         records = sorter.sort(records, self.cluster.id).select(fields)
         self._count(len(records), column(records, "late").true_count, int((~new).sum()), int(refused.sum()))
