@@ -27,7 +27,9 @@ MAX_MESSAGE_BYTES = 900_000  # under the 1 MB that brokers and clients accept by
 MAX_UNPACKED_BYTES = 64 << 20
 MAX_ID_BYTES = soundness.MAX_ID_BYTES
 
-_WORTH_PACKING_BYTES = 4 * MAX_MESSAGE_BYTES  # more seldom shrinks enough, and would then be packed twice
+_WORTH_PACKING_BYTES = 4 * MAX_MESSAGE_BYTES
+"""A larger frame seldom compresses enough for one message, so it is halved without trying."""
+
 NO_RECORDS = pa.schema(RECORD.field(name) for name in ALWAYS).empty_table()
 
 

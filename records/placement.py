@@ -70,6 +70,7 @@ def _narrowed(records: pa.Table, earlier_us: int) -> tuple[pa.Table, np.ndarray]
     """Returns the narrow stream's columns for all the records, and marks the records that belong in it."""
     kind, time_us = records["kind"].to_numpy(), records["time_us"].to_numpy()
     placed = pc.not_equal(column(records, "machine"), _DEDICATED).fill_null(False).to_numpy(zero_copy_only=False)
+    # Against an enum's member, NumPy would widen the whole column first.
     wanted = placed & (kind != Kind.ATTRIBUTE.value) & ((kind != Kind.TASK.value) | _has_type(records, _TENANCY))
     present, clock_us = set(records.column_names), running_clock(records, earlier_us)
     narrow = records.select([name for name in NARROW if name in present])
