@@ -103,7 +103,7 @@ def test_faust_reads_from_where_it_is_told(broker, tmp_path, monkeypatch):
 def test_recovery_starts_without_a_pause():
     async def story():
         tables = App(Broker("unused"), dict).tables
-        tables.sleep, tables.recovery.start = AsyncMock(), AsyncMock()
+        tables.sleep, tables._update_channels, tables.recovery.start = AsyncMock(), AsyncMock(), AsyncMock()
         await tables.on_start()
         assert (tables.sleep.await_count, tables.recovery.start.await_count) == (0, 1)
 
