@@ -1,11 +1,11 @@
 """What the step makes of a frame, and storage writes in one transaction."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from records.schema import MEASURES, RECORD, described
+from records.schema import MEASURES, RECORD, concat, described
 
 RISK = described("risk", pa.float32(), "The probability that the run ends in fail or lost.")
 KNN_OUTCOME = described("knn_outcome", pa.int8(), "How most similar past runs ended: fail, finish or other.")
@@ -146,3 +146,10 @@ class Results:
     labels: pa.Table = field(default_factory=LABELS.empty_table)
     alerts: list[AlertChange] = field(default_factory=list)
     machine_windows: pa.Table = field(default_factory=MACHINE_WINDOWS.empty_table)
+
+
+def joined(steps: list[Results]) -> Results:
+    """Returns the results of steps that followed one another, as if of one."""
+    names = [each.name for each in fields(Results) if each.name != "alerts"]
+    tables = {name: concat([getattr(step, name) for step in steps]) for name in names}
+    return Results(**tables, alerts=[change for step in steps for change in step.alerts])

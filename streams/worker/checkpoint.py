@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,8 @@ from numpy.lib.format import header_data_from_array_1_0, read_array, write_array
 from records.errors import ForeshockError
 from streams.cluster import ClusterState
 from streams.upgrades import upgraded
+
+Piece = TypeVar("Piece")
 
 VERSION = 3
 CHUNK_BYTES = 512 << 10
@@ -29,7 +32,7 @@ def dump(clusters: dict[int, ClusterState]) -> Iterator[bytes]:
     """Returns the chunks, each of which is freed once it has been read. The state may change meanwhile."""
     pieces = [*_pieces(clusters)]
     if sum(map(len, pieces)) <= COPIED_BYTES:
-        return _recut(map(_compress, _drain(deque(map(bytes, pieces)))))
+        return _recut(map(_compress, _drain(deque(map(np.copy, pieces)))))
     return _recut(_drain(deque(map(_compress, pieces))))
 
 
@@ -47,23 +50,23 @@ def load(data: bytes | memoryview) -> dict[int, ClusterState]:
         }
 
 
-def _pieces(clusters: dict[int, ClusterState]) -> Iterator[memoryview]:
+def _pieces(clusters: dict[int, ClusterState]) -> Iterator[np.ndarray]:
     arrays = {cluster_id: held.arrays() for cluster_id, held in clusters.items()}
     index = [[cluster_id, held.through, held.clock_us, [*arrays[cluster_id]]] for cluster_id, held in clusters.items()]
     first = np.frombuffer(json.dumps({"version": VERSION, "clusters": index}).encode(), np.uint8)
     for array in chain([first], *(named.values() for named in arrays.values())):
         write_array_header_1_0(header := BytesIO(), header_data_from_array_1_0(array))
-        yield header.getbuffer()
-        data = array.view(np.uint8).data
+        yield np.frombuffer(header.getvalue(), np.uint8)
+        data = array.view(np.uint8)
         yield from (data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES))
 
 
-def _compress(piece: bytes | memoryview) -> bytes:
+def _compress(piece: np.ndarray) -> bytes:
     """Blocks of zstd that are put end to end are a stream."""
     return pa.compress(piece, "zstd", asbytes=True)
 
 
-def _drain(queue: deque[bytes]) -> Iterator[bytes]:
+def _drain(queue: deque[Piece]) -> Iterator[Piece]:
     while queue:
         yield queue.popleft()
 

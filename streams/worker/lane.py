@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from aiokafka.errors import KafkaError
@@ -16,6 +17,7 @@ from storage import ownership
 from storage.ownership import Claim, Pointer
 from streams.cluster import ClusterState
 from streams.worker import checkpoint, metrics
+from streams.worker.gathering import GATHER_S
 from streams.worker.processor import Message, Processor, Services
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,9 @@ INBOX_BYTES = 8 << 20
 MIN_RECORDS_PER_CHECKPOINT = 250_000
 RECORDS_PER_LIVE_TASK = 5
 """Checkpoints grow with the live tasks. Spacing them likewise keeps their cost per record, and recovery, bounded."""
+
+CHUNK_PAUSE_S = 0.04
+"""While a lane keeps up with its frames, its checkpoint trickles out, and leaves the processor to their alerts."""
 
 SaveChunk = Callable[[int, bytes, bytes], Awaitable[int]]
 """Writes (partition, key, value) to the table's changelog, and returns its offset once Kafka has it."""
@@ -104,26 +109,36 @@ class Lane:
             processor.close()
 
     async def _process(self, processor: Processor, background: asyncio.TaskGroup) -> None:
-        while not self._closing:
-            if not self._inbox:
-                self._arrived.clear()
-                await self._arrived.wait()
-                continue
-            if isinstance(deleted := self._inbox[0], range):
+        while True:
+            await self._await_frames(GATHER_S if processor.is_gathering else None)
+            if self._closing:
+                return
+            await self._work(processor, self._take)
+            self.active_s = time.monotonic()
+            due = max(MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks)
+            if self._inbox and isinstance(deleted := self._inbox[0], range):
                 self._inbox.popleft()
                 await self._skip(processor, deleted)
                 await self._checkpoint(processor, background)
-            else:
-                await self._work(processor)
-            self.active_s = time.monotonic()
-            due = max(MIN_RECORDS_PER_CHECKPOINT, RECORDS_PER_LIVE_TASK * processor.live_tasks)
-            if processor.work_since_checkpoint >= due and not self._turns.saving.locked():
+            elif processor.work_since_checkpoint >= due and not self._turns.saving.locked():
                 await self._checkpoint(processor, background)
 
-    async def _work(self, processor: Processor) -> None:
+    async def _await_frames(self, patience_s: float | None) -> None:
+        if not (self._inbox or self._closing):
+            self._arrived.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._arrived.wait(), patience_s)
+
+    async def _work(self, processor: Processor, take: Callable[[], list[Message]]) -> None:
         async with self._turns.scoring:
-            scored = await asyncio.to_thread(processor.score, self._take())
-        await asyncio.to_thread(processor.store, scored)
+            scored = await asyncio.to_thread(processor.score, take())
+        if scored:
+            await asyncio.to_thread(processor.store, scored)
+
+    async def _settle(self, processor: Processor) -> None:
+        """Returns once all that the state has seen is stored."""
+        if processor.is_gathering:
+            await self._work(processor, list)
 
     def _queue(self, item: Message | range, wanted: int) -> None:
         if self.idle:
@@ -144,6 +159,7 @@ class Lane:
         return taken
 
     async def _skip(self, processor: Processor, deleted: range) -> None:
+        await self._settle(processor)
         await asyncio.to_thread(ownership.skip, self._services.database, self.claim, deleted)
         metrics.GAPS.inc()
         processor.offset, processor.stored_offset = deleted.stop, max(processor.stored_offset, deleted.stop)
@@ -151,6 +167,7 @@ class Lane:
     async def _checkpoint(self, processor: Processor, background: asyncio.TaskGroup) -> None:
         """Returns once the state may change again. Kafka gets the checkpoint in the background."""
         await self._turns.saving.acquire()
+        await self._settle(processor)
         await asyncio.to_thread(processor.forget_dropped_clusters)
         chunks = await asyncio.to_thread(checkpoint.dump, processor.clusters)
         processor.work_since_checkpoint = 0
@@ -164,6 +181,8 @@ class Lane:
         try:
             while chunk := await asyncio.to_thread(next, chunks, b""):
                 places.append(await self._save_chunk(partition, chunk_key(partition, name, len(places)), chunk))
+                if not self._closing and self._inbox_bytes < BATCH_BYTES:
+                    await asyncio.sleep(CHUNK_PAUSE_S)
             pointer = Pointer(offset, name, len(places), min(places), max(places))
             await asyncio.to_thread(ownership.point_to, self._services.database, self.claim, pointer)
             self.claim = replace(self.claim, checkpoint=pointer)

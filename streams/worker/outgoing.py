@@ -32,3 +32,5 @@ def relay(database: Database, sender: Sender, partition: int) -> None:
             sender.send(message.topic, message.value, key=message.key, headers={"content-type": message.content_type})
         sender.flush()
         outbox.remove(database, [*waiting])
+        if len(waiting) < outbox.MESSAGES_AT_A_TIME:
+            return

@@ -1,7 +1,7 @@
 """One partition's frames, from bytes to committed results. It blocks, so the agent runs it in a thread."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from records import frames
 from records.broker import Topics
 from records.frames import BrokenFrame, Frame
 from records.messages import alert_event
-from records.results import Results
+from records.results import Results, joined
 from records.schema import concat
 from records.sender import Sender
 from storage import tables
@@ -19,6 +19,7 @@ from storage.clusters import LIVE, Cluster
 from storage.database import Database
 from storage.ownership import Claim
 from storage.rows import Batch, rows_of
+from storage.totals import Totals
 from storage.views.outcomes import RISKIEST_COUNT
 from storage.writer import Writer
 from streams import aggregates
@@ -26,6 +27,7 @@ from streams.cluster import ClusterState
 from streams.ranking import riskiest
 from streams.worker import metrics, outgoing
 from streams.worker.catalog import Catalog
+from streams.worker.gathering import Run
 
 RISKIEST_EVERY_S = 1.0
 RECORDS_PER_FRAME = 100  # what a frame counts for besides its records, so that an idle stream is checkpointed too
@@ -55,7 +57,7 @@ class Services:
 
 
 class Processor:
-    """Holds a partition's state as of `offset`. Frames below `stored_offset` only rebuild that state."""
+    """Holds a partition's state, with results stored up to `offset`. Frames below `stored_offset` only rebuild it."""
 
     def __init__(self, services: Services, claim: Claim, clusters: dict[int, ClusterState]) -> None:
         self.clusters = clusters
@@ -66,25 +68,40 @@ class Processor:
         self._claim = claim
         self._writer = Writer(services.database, claim)
         self._ranked_s: dict[int, float] = {}
+        self._run: Run | None = None
 
     @property
     def live_tasks(self) -> int:
         return sum(held.state.live_tasks for held in [*self.clusters.values()])
 
-    def score(self, messages: list[Message]) -> list[Scored]:
-        """Takes the state through these frames, which follow on from `offset`. Pass the result to `store`.
+    @property
+    def is_gathering(self) -> bool:
+        """True while the state is ahead of all that `score` has returned."""
+        return self._run is not None
 
-        Neighbouring frames that are scored alike share one step and one transaction.
+    def score(self, messages: list[Message]) -> list[Scored]:
+        """Takes the state through the frames that come next, and returns what is to be passed to `store`.
+
+        Neighbouring frames that are scored alike share one step. Results that can wait are held back for the next
+        call, and a call with no frames returns them.
         """
         decoded, scored = [(message, _decode(message)) for message in messages], []
-        for (rebuilding, *_), group in groupby(decoded, lambda pair: self._likeness(*pair)):
-            run, contents = zip(*group, strict=True)
+        catalog = self._services.catalog
+        for likeness, group in groupby(decoded, lambda pair: self._likeness(*pair)):
+            alike, contents = zip(*group, strict=True)
+            self.work_since_checkpoint += RECORDS_PER_FRAME * len(alike)
+            if self._run and self._run.likeness != likeness:
+                scored.append(self._finish(self._run))
+            end, published_s = alike[-1].offset + 1, alike[0].published_s
             if isinstance(contents[0], BrokenFrame):
-                batch = self._rejection(run[0], contents[0])
+                scored.append(Scored(self._rejection(alike[0], contents[0]), end, published_s))
+            elif cluster := self._run.cluster if self._run else catalog.cluster(contents[0].header.cluster_id):
+                self._run = self._run or Run(likeness, cluster, contents[0].header, published_s)
+                self._run.add(contents, end, *self._step(cluster, contents))
             else:
-                batch = self._step(contents, rebuilding)
-            self.work_since_checkpoint += RECORDS_PER_FRAME * len(run)
-            scored.append(Scored(batch, run[-1].offset + 1, run[0].published_s))
+                scored.append(Scored(Batch(None), end, published_s))
+        if self._run and not (messages and self._run.can_wait()):
+            scored.append(self._finish(self._run))
         return scored
 
     def store(self, scored: list[Scored]) -> None:
@@ -114,42 +131,40 @@ class Processor:
             return rebuilding, message.offset
         return rebuilding, frame.header.cluster_id, frame.header.model_id, frame.header.policy, frame.header.silence
 
-    def _step(self, run: tuple[Frame, ...], rebuilding: bool) -> Batch:
-        header, catalog = run[-1].header, self._services.catalog
-        cluster = catalog.cluster(header.cluster_id)
-        if cluster is None:
-            return Batch(None)
+    def _step(self, cluster: Cluster, alike: tuple[Frame, ...]) -> tuple[pa.Table, Results]:
+        header, catalog = alike[-1].header, self._services.catalog
         model = None if header.model_id is None else catalog.model(header.model_id)
         if cluster.id not in self.clusters:
             self.clusters[cluster.id] = ClusterState()
         held = self.clusters[cluster.id]
-        admitted = zip(*map(held.admit, run), strict=True)
+        admitted = zip(*map(held.admit, alike), strict=True)
         records, by_machine = (concat([*parts]).combine_chunks() for parts in admitted)
         self.work_since_checkpoint += records.num_rows
         speaks_for = cluster.name if self._claim.partition == 0 else ""
         results = held.advance(records, by_machine, model, header.policy, header.silence, speaks_for)
         if len(results.machine_windows):
-            self._services.catalog.settle_cpi(cluster, held.machines.reports_cpi)
-        facts = aggregates.observe(held.memory, records, held.clock_us, header.policy)
-        if rebuilding:
-            return Batch(None)
-        batch = self._batch(cluster, held, results, header.model_id, any(frame.header.flush for frame in run))
-        return replace(batch, totals=aggregates.totals(facts))
+            catalog.settle_cpi(cluster, held.machines.reports_cpi)
+        return records, results
 
-    def _batch(
-        self, cluster: Cluster, held: ClusterState, results: Results, model_id: int | None, flush: bool
-    ) -> Batch:
-        topics = self._services.topics
-        rows = rows_of(results, cluster.name, model_id)
+    def _finish(self, run: Run) -> Scored:
+        self._run, held = None, self.clusters[run.cluster.id]
+        facts = aggregates.observe(held.memory, concat(run.records).combine_chunks(), held.clock_us, run.header.policy)
+        if run.end <= self.stored_offset:
+            return Scored(Batch(None), run.end, run.published_s)
+        return Scored(self._batch(run, held, aggregates.totals(facts)), run.end, run.published_s)
+
+    def _batch(self, run: Run, held: ClusterState, totals: Totals) -> Batch:
+        cluster, results, topics = run.cluster, joined(run.results), self._services.topics
+        rows = rows_of(results, cluster.name, run.header.model_id)
         alerts = [alert_event(change, cluster.name, replayed=cluster.source != LIVE) for change in results.alerts]
         messages = [outgoing.alert_message(event, topics) for event in alerts]
         if tables.rejects in rows:
             messages += outgoing.reject_messages(rows[tables.rejects], topics)
         ranking = None
-        if flush or time.monotonic() - self._ranked_s.get(cluster.id, 0) >= RISKIEST_EVERY_S:
+        if run.flush or time.monotonic() - self._ranked_s.get(cluster.id, 0) >= RISKIEST_EVERY_S:
             ranking, self._ranked_s[cluster.id] = riskiest(held.state, RISKIEST_COUNT), time.monotonic()
         progress = {"through": held.through, "clock_us": held.clock_us, "live_tasks": held.state.live_tasks}
-        return Batch(cluster, rows, {}, ranking, alerts, messages, progress)
+        return Batch(cluster, rows, totals, ranking, alerts, messages, progress)
 
     def _rejection(self, message: Message, error: BrokenFrame) -> Batch:
         reject = {
