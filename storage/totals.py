@@ -32,7 +32,7 @@ _TAKE_OUT = f"""
 WITH sized AS (
     SELECT id, aggregate, size, sum(size) OVER (PARTITION BY aggregate ORDER BY id DESC) - size AS later
     FROM {tables.totals}
-    WHERE cluster = $1 AND partition = $2 AND size < {FULL_CHUNK_ROWS} AND aggregate IN {(*BY_NAME,)}
+    WHERE cluster = $1 AND partition = $2 AND size < {FULL_CHUNK_ROWS} AND aggregate = ANY($3)
 ), marked AS (
     SELECT id, bool_or(size <= later) OVER (PARTITION BY aggregate ORDER BY id) AS due FROM sized
 )
@@ -58,19 +58,23 @@ Totals = dict[Aggregate, Chunk]
 
 
 class Merger:
-    """Decides when one partition's chunks of one cluster are merged: at its first write, and then every so often."""
+    """Decides when one partition's chunks of one cluster are merged.
+
+    All are at its first write and after many rows. Otherwise the aggregates take turns, so that no alert waits for all.
+    """
 
     def __init__(self) -> None:
-        self._writes, self._rows = MERGE_AFTER_WRITES, 0
+        self._writes, self._rows = 0, MERGE_AFTER_ROWS
 
     def rows_to_store(self, cursor: Cursor, cluster: str, partition: int, added: Totals) -> pa.Table:
         """Returns rows of `tables.totals`. They must be stored in this transaction: they may replace deleted ones."""
         self._writes += 1
         self._rows += sum(map(len, added.values()))
-        chunks = [*added.items()]
-        if self._writes >= MERGE_AFTER_WRITES or self._rows >= MERGE_AFTER_ROWS:
-            self._writes = self._rows = 0
-            taken = cursor.execute(_TAKE_OUT, (cluster, partition), binary=True).fetchall()
+        chunks, due = [*added.items()], [*BY_NAME][self._writes % MERGE_AFTER_WRITES :: MERGE_AFTER_WRITES]
+        if self._rows >= MERGE_AFTER_ROWS:
+            self._rows, due = 0, [*BY_NAME]
+        if due:
+            taken = cursor.execute(_TAKE_OUT, (cluster, partition, due), binary=True).fetchall()
             chunks = [*_merged(taken).items(), *chunks]
         return _packed(chunks, cluster, partition)
 

@@ -7,7 +7,7 @@ import json
 import math
 import sys
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from records.policy import Policy
 from records.schema import HOUR_US, MINUTE_US
@@ -35,7 +35,7 @@ class Alerts:
     _due_us: int = 0
 
     def to_json(self) -> bytes:
-        return json.dumps([[asdict(trouble) for trouble in self.troubles.values()], self.ledger.saved()]).encode()
+        return json.dumps([[vars(trouble) for trouble in self.troubles.values()], self.ledger.saved()]).encode()
 
     @classmethod
     def from_json(cls, data: bytes) -> "Alerts":

@@ -1,6 +1,6 @@
 """The alerts that are open, and the changes to them that are still to be sent. Every detector keeps one."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ class Ledger:
 
     def saved(self) -> list[Any]:
         """Returns the open alerts in a form that JSON can hold."""
-        return [(key, asdict(change)) for key, change in self.open.items()]
+        return [(key, vars(change)) for key, change in self.open.items()]
 
     @classmethod
     def restored(cls, saved: list[Any]) -> "Ledger":

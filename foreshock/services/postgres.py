@@ -36,6 +36,7 @@ maintenance_work_mem = 256MB
 max_locks_per_transaction = 1024  # a query over years of day partitions locks each of them, and its indexes
 random_page_cost = 1.1
 jit = off
+default_statistics_target = 10  # a growing day is analysed again and again, and alerts wait for the processor
 wal_buffers = 32MB
 wal_compression = lz4
 max_wal_size = 2GB

@@ -4,7 +4,7 @@ An `update_pending` event with a reason says so of one task. Any other news of t
 """
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -84,7 +84,7 @@ class StuckPending:
         return self.ledger.take_changes()
 
     def to_bytes(self) -> bytes:
-        return json.dumps([{job: asdict(stuck) for job, stuck in self.jobs.items()}, self.ledger.saved()]).encode()
+        return json.dumps([{job: vars(stuck) for job, stuck in self.jobs.items()}, self.ledger.saved()]).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "StuckPending":
