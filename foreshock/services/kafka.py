@@ -62,6 +62,9 @@ PROPERTIES = {
     "log.initial.task.delay.ms": "2000",
     "log.segment.delete.delay.ms": "1000",
     "log.cleaner.dedupe.buffer.size": str(8 * 2**20),
+    # Left to the kernel, half a minute's records go to disk at once, and every commit waits behind them.
+    "log.flush.interval.ms": "1000",
+    "log.flush.scheduler.interval.ms": "1000",
     # Starting and stopping each take a few heartbeats. After a crash, the dead broker's session has to expire first.
     "broker.heartbeat.interval.ms": "100",
     "broker.session.timeout.ms": "3000",

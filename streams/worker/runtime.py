@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import sys
 
 import pyarrow as pa
 
@@ -19,5 +18,3 @@ def tune_runtime() -> None:
     mallopt(_TRIM_THRESHOLD, 128 << 20)
     # A full collection walks all of TensorFlow's objects, which stops every thread for a quarter of a second.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    # A transaction needs the interpreter after each of its round trips, and would wait 5 ms for it each time.
-    sys.setswitchinterval(0.001)
