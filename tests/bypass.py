@@ -39,10 +39,10 @@ class Logs:
 class Bypass:
     """One cluster. `publish` queues frames, and `work` stores them."""
 
-    def __init__(self, database, name, partitions=1, frame_rows=FRAME_ROWS, model=None):
+    def __init__(self, database, name, partitions=1, frame_rows=FRAME_ROWS, model=None, source="test"):
         migrate(database)
         self.database, self.logs = database, Logs()
-        self.cluster = cluster = clusters.ensure(database, name, "test", "UTC", partitions)
+        self.cluster = cluster = clusters.ensure(database, name, source, "UTC", partitions)
         ownership.register(database, BROKER.topics.frames, "id", dict.fromkeys(range(partitions), range(0)))
         self._model_id = model and learning.add_model(database, cluster, model.name, model.to_bytes())
         self._router = Router(0, partial(clusters.pin_jobs, database, cluster))
@@ -68,7 +68,7 @@ class Bypass:
         waiting = self.logs.frames[partition][processor.offset - self._first_offsets[partition] :][:frames]
         if waiting:
             messages = [Message(offset, value, 0) for offset, value in enumerate(waiting, processor.offset)]
-            processor.store(processor.score(messages))
+            processor.store(processor.score(messages) + processor.score([]))
         return bool(waiting)
 
     def finish(self):
