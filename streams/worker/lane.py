@@ -127,7 +127,8 @@ class Lane:
         if not (self._inbox or self._closing):
             self._arrived.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._arrived.wait(), patience_s)
+                async with asyncio.timeout(patience_s):  # Python 3.11's `wait_for` can swallow a cancellation
+                    await self._arrived.wait()
 
     async def _work(self, processor: Processor, take: Callable[[], list[Message]]) -> None:
         async with self._turns.scoring:
@@ -167,11 +168,15 @@ class Lane:
     async def _checkpoint(self, processor: Processor, background: asyncio.TaskGroup) -> None:
         """Returns once the state may change again. Kafka gets the checkpoint in the background."""
         await self._turns.saving.acquire()
-        await self._settle(processor)
-        await asyncio.to_thread(processor.forget_dropped_clusters)
-        chunks = await asyncio.to_thread(checkpoint.dump, processor.clusters)
+        try:
+            await self._settle(processor)
+            await asyncio.to_thread(processor.forget_dropped_clusters)
+            chunks = await asyncio.to_thread(checkpoint.dump, processor.clusters)
+            upload = background.create_task(self._upload(processor.offset, chunks))
+        except BaseException:  # the other lanes outlive one that is fenced
+            self._turns.saving.release()
+            raise
         processor.work_since_checkpoint = 0
-        upload = background.create_task(self._upload(processor.offset, chunks))
         upload.add_done_callback(lambda _: self._turns.saving.release())
 
     async def _upload(self, offset: int, chunks: Iterator[bytes]) -> None:
