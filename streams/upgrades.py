@@ -7,6 +7,7 @@ import numpy as np
 
 from streams import layout as tasks
 from streams.aggregates import memory
+from streams.aggregates.facts import LARGEST
 from streams.layout import f4, f8, i4, i8, layout
 
 _SERIES_2 = layout(
@@ -27,7 +28,9 @@ def upgraded(arrays: dict[str, np.ndarray], version: int) -> dict[str, np.ndarra
         arrays |= {name: arrays[name][1:] for name in arrays if name.endswith("header")}
         series, aggregated = arrays["series"].view(_SERIES_2), arrays["aggregates.series"].view(_AGGREGATED_SERIES_2)
         arrays["series"] = _rows(tasks.SERIES, series, values=series["values"][:, 1:])
-        arrays["aggregates.series"] = _rows(memory.SERIES, aggregated)
+        arrays["aggregates.series"] = _rows(
+            memory.SERIES, aggregated, features=aggregated["features"].clip(max=LARGEST)
+        )
     return arrays
 
 

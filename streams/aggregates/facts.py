@@ -120,7 +120,8 @@ def _describe_windows(records: pa.Table, rows: np.ndarray, marks: np.ndarray) ->
     values = {name: rows[name] for name in FACTORS} | {name: _amounts(records, name) for name in MEASURES}
     assigned, request = values["memory_assigned"], values["memory_request"]
     values["memory_assigned"] = np.where(assigned > 0, assigned, np.where(request > 0, request, np.nan))
-    values |= {"memory_ratio": values["memory_avg"] / values["memory_assigned"], "failed": np.nan}
+    ratio = np.minimum(values["memory_avg"] / values["memory_assigned"], LARGEST)  # single precision must hold it
+    values |= {"memory_ratio": ratio, "failed": np.nan}
     features = np.empty((len(FEATURES), len(rows)))
     for index, name in enumerate(FEATURES):
         features[index] = values[name]

@@ -132,6 +132,12 @@ def test_no_amount_breaks_a_view(told):
     assert rows("zero_requests", "tasks", "missing", "zero", where="resource = 'cpu'") == [(6, 2, 2)]
 
 
+def test_an_absurd_memory_ratio_leaves_every_sum_finite():
+    story = Story().start(memory_request=1e-29).use(1e29).fail()
+    for aggregate, chunk in totals(observe(Memory(), story.table(), story.now_us, Policy())).items():
+        assert np.isfinite(chunk.cells[len(aggregate.keys) :]).all(), aggregate.name
+
+
 def test_memory_is_bounded_under_churn():
     story, memory, sizes = Story(), Memory(), []
     for day in range(6):
