@@ -49,7 +49,7 @@ def server_pid(folder: Path) -> int | None:
     """Returns the process id of the server in `folder` (`HOME/kafka` or `HOME/postgres`), or None if none runs."""
     try:
         return int((folder / PID_FILE).read_text())
-    except FileNotFoundError:
+    except OSError:  # if the folder cannot be used, `hold` says why
         return None
 
 

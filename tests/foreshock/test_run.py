@@ -105,6 +105,13 @@ def test_with_local_services_a_bad_trace_starts_none_and_a_good_one_leaves_none(
     assert [server_pid(site.home / name) for name in ("kafka", "postgres")] == [None, None]
 
 
+def test_a_home_that_cannot_be_used_is_named(tmp_path):
+    site = Site("", "", tmp_path / "home")
+    site.home.touch()
+    (trace := tmp_path / "task_events.csv").write_text("700000000,,1,0,5,1,ann,0,0,0.1,0.1,0,0\n")
+    assert "cannot keep its data in" in site.run("run", trace, status=1).stderr
+
+
 class TestWithWorkersRunning:
     @pytest.fixture(scope="class", autouse=True)
     @staticmethod
