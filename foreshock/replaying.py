@@ -14,7 +14,7 @@ from foreshock.trainer import Trainer
 from models.file import Model
 from records.sender import Sender
 from replay.allocation import keep_freed_memory
-from replay.continuation import Remainder, remainder
+from replay.continuation import Remainder, check_numbering, remainder
 from replay.pacing import Pace
 from replay.playback import Playback
 from replay.publisher import Publisher
@@ -68,6 +68,8 @@ def replay(
                 with read(rest.trace, rest.selection, deployment.settings.home / "scratch", BATCH_ROWS) as ordered:
                     entry = rest.entry(cluster, ordered)
                     end_seq = entry.end_seq
+                    if len(rest.earlier) < len(ledger):
+                        check_numbering(cluster, entry, ordered, replays.footprint(database, cluster, entry))
                     _announce(cluster, rest, ordered, publisher.through - entry.first_seq)
                     if ordered.total:
                         replays.begin(database, cluster, entry)

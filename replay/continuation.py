@@ -6,12 +6,14 @@ from math import inf
 from pathlib import PurePosixPath
 from typing import Any
 
+import pyarrow.compute as pc
+
 from records.errors import ForeshockError
-from records.schema import MINUTE_US, to_datetime
+from records.schema import MINUTE_US, column, to_datetime
 from replay.formats import FORMATS
 from replay.trace import Ordered, Selection, Trace
 from storage.clusters import Cluster
-from storage.replays import Entry
+from storage.replays import Entry, Footprint
 
 OVERLAP_US = 5 * MINUTE_US
 """A part's last windows end after the next part's first events, which are then taken as late."""
@@ -76,6 +78,25 @@ def remainder(
                 cluster, "a replay of other files, or with other options, was interrupted. Run that one again first"
             )
     return _after(cluster, ledger, trace, selection)
+
+
+def check_numbering(cluster: Cluster, entry: Entry, ordered: Ordered, left: Footprint) -> None:
+    """Raises if an interrupted replay numbered the same files' records otherwise: resuming would lose or repeat some.
+
+    Rejects come first. So where one release can use a row that another rejected, the total stays and records move.
+    """
+    moved = left.first_job and left.first_job[1] - entry.first_seq != _first_place(ordered, left.first_job[0])
+    if moved or left.rejects > ordered.rejected:
+        raise Conflict(cluster, "their replay was begun by a release that read some of their rows differently")
+
+
+def _first_place(ordered: Ordered, job: str) -> int | None:
+    passed = 0
+    for batch in ordered.batches():
+        if (place := pc.index(column(batch, "job"), job).as_py()) >= 0:
+            return passed + place
+        passed += len(batch)
+    return None
 
 
 def _after(cluster: Cluster, earlier: list[Entry], trace: Trace, selection: Selection) -> Remainder | None:

@@ -61,7 +61,9 @@ class Reading:
 
     def blocks(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
         keys = list(dict.fromkeys(place.key for places in self.places.values() for place in places))
-        for rows in self.sheet.rows(keys, block_bytes):
+        others = (column.field for column in self.table.columns if column.parser.type != pa.float64())
+        texts = [place.key for field in others for place in self.places.get(field, [])]
+        for rows in self.sheet.rows(keys, block_bytes, texts):
             yield self._convert(rows)
 
     def _convert(self, rows: Rows) -> Block:

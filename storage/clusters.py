@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import IntegrityError
 
 from records.errors import ForeshockError
 from storage import partitioning, tables
@@ -110,11 +111,15 @@ def begin_at(connection: sa.Connection, cluster: Cluster, first_us: int | None) 
 def progress(connection: sa.Connection, cluster: Cluster) -> Progress:
     """Raises if the cluster has been dropped."""
     if not connection.execute(tables.clusters.select().filter_by(id=cluster.id)).first():
-        raise ForeshockError(f"The cluster {cluster.name!r} was dropped while it was in use.")
+        raise _dropped(cluster)
     rows = connection.execute(tables.progress.select().filter_by(cluster=cluster.name)).all()
     if len(rows) < cluster.partitions:
         return Progress(0, 0)
     return Progress(min(row.through for row in rows), min(row.clock_us for row in rows))
+
+
+def _dropped(cluster: Cluster) -> ForeshockError:
+    return ForeshockError(f"The cluster {cluster.name!r} was dropped while it was in use.")
 
 
 @transaction
@@ -126,12 +131,20 @@ def clocks(connection: sa.Connection) -> dict[Cluster, int]:
 
 @autocommitted
 def pin_jobs(connection: sa.Connection, cluster: Cluster, sighted: pa.Table) -> dict[str, int]:
-    """Stores the family of each job that has none yet, and returns the stored family of all of them."""
+    """Stores the family of each job that has none yet, and returns the stored family of all of them.
+
+    Raises if the cluster has been dropped, which may also happen between the two statements.
+    """
     lists = sighted.to_pydict()
     values = {"cluster": cluster.name} | {name: msgspec.json.encode(each).decode() for name, each in lists.items()}
-    if connection.exec_driver_sql(_PIN, values, {"preserve_rowcount": True}).rowcount == len(sighted):
-        return dict(zip(lists["job"], lists["family"], strict=True))
-    return connection.exec_driver_sql(_PINNED, values).scalar_one() or {}
+    try:
+        if connection.exec_driver_sql(_PIN, values, {"preserve_rowcount": True}).rowcount == len(sighted):
+            return dict(zip(lists["job"], lists["family"], strict=True))
+    except IntegrityError:
+        raise _dropped(cluster) from None
+    if len(families := connection.exec_driver_sql(_PINNED, values).scalar_one() or {}) < len(sighted):
+        raise _dropped(cluster)
+    return families
 
 
 @transaction

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import adbc_driver_manager
 import adbc_driver_postgresql.dbapi
@@ -110,11 +110,19 @@ class Database:
 
 def transaction(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Database, P], T]:
     """Runs `work` in one transaction, again and again while the server is down. It must be safe to repeat."""
+    return _patient(work)
 
+
+def autocommitted(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Database, P], T]:
+    """Like `transaction`, but each statement commits by itself, which saves two round trips."""
+    return _patient(work, isolation_level="AUTOCOMMIT")
+
+
+def _patient(work: Callable[Concatenate[Connection, P], T], **options: Any) -> Callable[Concatenate[Database, P], T]:
     @wraps(work)
     def run(database: Database, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def attempt() -> T:
-            with database.engine.begin() as connection:
+            with database.engine.connect() as connection, connection.execution_options(**options).begin():
                 return work(connection, *args, **kwargs)
 
         return database.patiently(attempt)
@@ -125,20 +133,6 @@ def transaction(work: Callable[Concatenate[Connection, P], T]) -> Callable[Conca
 def execute(connection: Connection, statement: sql.Composable) -> None:
     """Runs a statement as it was composed. A % in one of its names is no placeholder."""
     connection.exec_driver_sql(statement.as_string(), execution_options={"no_parameters": True})
-
-
-def autocommitted(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Database, P], T]:
-    """Like `transaction`, but each statement commits by itself, which saves two round trips."""
-
-    @wraps(work)
-    def run(database: Database, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        def attempt() -> T:
-            with database.engine.connect() as connection:
-                return work(connection.execution_options(isolation_level="AUTOCOMMIT"), *args, **kwargs)
-
-        return database.patiently(attempt)
-
-    return run
 
 
 @transaction

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 from records.errors import ForeshockError
 from storage.clusters import Cluster
 from storage.database import transaction
-from storage.tables import replays
+from storage.tables import jobs, rejects, replays
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,29 @@ class Entry:
         return self.first_seq + self.records
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """What a replay has left so far that shows how it numbered its records."""
+
+    first_job: tuple[str, int] | None
+    """The first job that it brought, and the number of that job's first record. It is stored before it is sent."""
+    rejects: int
+    """Counted for a cluster's first replay only: rejects do not say which replay they came with."""
+
+
 @transaction
 def entries(connection: sa.Connection, cluster: Cluster) -> list[Entry]:
     rows = connection.execute(replays.select().filter_by(cluster=cluster.name).order_by("first_seq"))
     return [Entry(*row[1:]) for row in rows]
+
+
+@transaction
+def footprint(connection: sa.Connection, cluster: Cluster, entry: Entry) -> Footprint:
+    brought = jobs.select().filter_by(cluster=cluster.name).where(jobs.c.seq >= entry.first_seq)
+    first = connection.execute(brought.order_by("seq").limit(1)).first()
+    counting = sa.select(sa.func.count()).select_from(rejects).filter_by(cluster=cluster.name)
+    rejected = 0 if entry.first_seq else connection.execute(counting).scalar_one()
+    return Footprint((first.job, first.seq) if first else None, rejected)
 
 
 @transaction

@@ -37,7 +37,7 @@ class CsvSheet:
     def unlisted(self, name: str) -> list[Key]:
         return []
 
-    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+    def rows(self, keys: Sequence[Key], block_bytes: int, texts: Sequence[Key]) -> Iterator[Rows]:
         number, held = 1, ""
         for block in read_blocks(self.path, block_bytes):
             block = held + block

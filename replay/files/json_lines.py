@@ -39,14 +39,15 @@ class JsonSheet:
         paths = [tuple(name.split(".")), tuple(camel.split(".")), (name,), (name.replace(".", "_"),)]
         return list(dict.fromkeys(paths))
 
-    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+    def rows(self, keys: Sequence[Key], block_bytes: int, texts: Sequence[Key]) -> Iterator[Rows]:
         fields, number = [key for key in keys if isinstance(key, tuple)], 1
+        floats = self.floats.intersection(fields).difference(texts)
         for block in read_blocks(self.path, block_bytes):
             broken: list[pa.Table] = []
             lines = split_lines(block, number)
             number += len(lines.text)
             lines = sift_text(lines, block, broken).without_blank(string.whitespace)
-            objects = _parse(lines, self._shape(fields, lines))
+            objects = _parse(lines, self._shape(fields, floats, lines))
             good = objects.is_valid()
             lines.cut_off(good, r"\{")
             lines = lines.sift(good, "the line is not a JSON object", broken)
@@ -54,10 +55,10 @@ class JsonSheet:
             cells: dict[Key, pa.Array] = {key: pc.struct_field(objects, list(key)) for key in fields}
             yield Rows(cells, lines.numbers, lines.text.take, tuple(broken))
 
-    def _shape(self, fields: list[Field], lines: Lines) -> dict[str, Any]:
+    def _shape(self, fields: list[Field], floats: set[Field], lines: Lines) -> dict[str, Any]:
         """The type in which to read each field of these lines."""
         types: dict[Field, object] = dict.fromkeys(self.float_lists, ("DOUBLE",))
-        if (floats := self.floats.intersection(fields)) and _hold_only_numbers(lines, floats):
+        if floats and _hold_only_numbers(lines, floats):
             types |= dict.fromkeys(floats, "DOUBLE")
         shape: dict[str, Any] = {}
         for key in fields:

@@ -1,6 +1,7 @@
 """Text files, packed or not, as blocks of numbered lines."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from replay.files.rows import UnreadableError
 MAX_ROW_BYTES = 256 << 10
 _MAX_SKIPPED_BYTES = 64 << 20
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
+_MARK = "\N{BYTE ORDER MARK}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,13 @@ def read_blocks(path: Path, block_bytes: int) -> Iterator[str]:
                 rest += "\n"
             if len(skipped) == _MAX_SKIPPED_BYTES:
                 raise UnreadableError(f"has a line of over {_MAX_SKIPPED_BYTES >> 20} MiB")
-            yield block + rest
+            if text := _unmarked(block + rest):
+                yield text
+
+
+def _unmarked(text: str) -> str:
+    """Files that were joined keep their byte order marks. Arrow would drop one only where a block begins."""
+    return re.sub(f"(?m)^{_MARK}+", "", text) if _MARK in text else text
 
 
 def split_lines(block: str, first_number: int) -> Lines:

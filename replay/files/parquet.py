@@ -32,7 +32,7 @@ class ParquetSheet:
     def unlisted(self, name: str) -> list[Key]:
         return []
 
-    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+    def rows(self, keys: Sequence[Key], block_bytes: int, texts: Sequence[Key]) -> Iterator[Rows]:
         number = 1
         with _opened(self.path) as file:
             for batch in file.iter_batches(block_bytes // _TYPICAL_ROW_BYTES, use_threads=False):

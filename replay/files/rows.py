@@ -40,8 +40,11 @@ class Sheet(Protocol):
     def unlisted(self, name: str) -> list[Key]:
         """Where a column that is not among `names` may yet turn up, given its published name."""
 
-    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
-        """Yields every row that is not blank, with the cells at `keys`."""
+    def rows(self, keys: Sequence[Key], block_bytes: int, texts: Sequence[Key]) -> Iterator[Rows]:
+        """Yields every row that is not blank, with the cells at `keys`.
+
+        Those at `texts` are not fractions, however they look: reading them as such would change their spelling.
+        """
 
 
 Opener = Callable[[Path, str], Sheet | None]

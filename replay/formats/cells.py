@@ -18,6 +18,8 @@ _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _GROUPED = r"^[1-9]\d{0,2}([,\p{Zs}]\d{3})+$"
 _ROUND = r"^(\d(\.\d{1,4})?e\+?\d\d?|0E-\d+)$"
 _SCIENTIFIC = r"^-?\d(?:\.(?P<decimals>\d+))?[eE]\+?(?P<exponent>\d\d?)$"
+_MOST_ZEROS_LEFT_OUT = 4
+"""A spreadsheet that shortens an id drops more digits than this."""
 _EXACT_FLOAT = 2**53
 
 Step = Callable[[pa.Array], pa.Array]
@@ -98,10 +100,11 @@ def as_integers(cells: pa.Array) -> pa.Array:
 
 
 def _has_all_digits(text: pa.Array) -> pa.Array:
-    """Marks numbers like 1.5634546289E+10. Final zeros may be left out, if other cells show that digits are not."""
+    """Marks numbers like 1.5634546289E+10. A few final zeros may be missing, if other cells keep all digits."""
     decimals, exponents = pc.extract_regex(text, _SCIENTIFIC).flatten()
-    most_decimals = pc.max(pc.binary_length(decimals))
-    return pc.less_equal(exponents.cast(pa.int32()), most_decimals)
+    written = pc.binary_length(decimals)
+    trusted = pc.min_element_wise(pc.add(written, _MOST_ZEROS_LEFT_OUT), pc.max(written))
+    return pc.less_equal(exponents.cast(pa.int32()), trusted)
 
 
 def between(values: pa.Array, low: float, high: float) -> pa.Array:

@@ -30,6 +30,7 @@ def test_an_id_is_read_alike_whatever_its_neighbours(seed):
         (["3.76E+11", "3.76331E+11", "4E+11"], [None] * 3),
         (["3.7497454894e+11", "1.5E+00", "9.007199254740995E+15"], [374974548940, None, None]),
         (["3.7497454894e+11"], [None]),
+        (["3.74974548937E+11", "3.76E+11", "3.76331E+11", "7.55E+09"], [374974548937, None, None, None]),
     ],
 )
 def test_an_integer_may_have_an_exponent_if_no_digit_is_lost(texts, numbers):

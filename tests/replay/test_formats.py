@@ -265,6 +265,17 @@ def test_a_nul_in_a_name_is_replaced_because_workers_would_refuse_its_whole_fram
     assert load(FORMS[form](ROWS_2019[1][0] | {"user": "ann\0"}))[0]["owner"] == "ann\ufffd"
 
 
+@pytest.mark.parametrize("line", [TASK, as_json([ROWS_2019[0][0]])], ids=["csv", "json"])
+def test_files_that_were_joined_with_their_byte_order_marks_read_as_one(load, line):
+    assert load(f"\ufeff\ufeff\n{line}\ufeff{line}\ufeff\n{line}\ufeff") == load(line * 3)
+
+
+def test_a_name_that_json_holds_as_a_number_keeps_its_digits_among_fractions(load):
+    values = [1.5] * 9 + [3.0, 12345678901234567891]
+    rows = load(as_json({"time": 9, "machine_id": 3, "name": "kernel", "value": value} for value in values))
+    assert [row["value"] for row in rows] == [*map(str, values)]
+
+
 def test_parquet_may_hold_integers_as_decimals(load):
     row, record = ROWS_2019[2]
     decimals = {name: Decimal(value).quantize(Decimal("1e-9")) for name, value in row.items() if type(value) is int}

@@ -11,6 +11,7 @@ from urllib.request import urlopen
 import numpy as np
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 from jsonschema import Draft202012Validator
 
 from foreshock.deployment import deploy
@@ -20,6 +21,7 @@ from records import frames
 from records.admin import Admin
 from records.asyncapi import documents
 from records.broker import Broker
+from records.errors import ForeshockError
 from records.policy import Policy
 from records.schema import column, concat
 from records.sender import Sender
@@ -268,6 +270,19 @@ def test_a_job_keeps_its_first_family(site, opened):
     assert pin([odd, "null"], 2**63 - 1) == {odd: 2**63 - 1, "null": 2**63 - 1}
     assert pin(["new", odd], 5) == {"new": 5, odd: 2**63 - 1}
     assert set(site.rows("select job, owner from foreshock_data.jobs")) == {(odd, None), ("null", odd), ("new", None)}
+
+
+def test_pinning_jobs_tells_when_their_cluster_is_dropped(site, opened):
+    database = Database(site.database_url)
+    cluster = clusters.ensure(database, "a", "live", "UTC", 4)
+    sighted = pa.table({"job": ["j"], "owner": ["ann"], "seq": [0], "family": [5]})
+    clusters.pin_jobs(database, cluster, sighted)
+    sa.event.listen(
+        database.engine, "after_cursor_execute", lambda *_: site.rows("delete from foreshock_data.clusters")
+    )
+    for _when in ("between its statements", "before them"):
+        with pytest.raises(ForeshockError, match="dropped while it was in use"):
+            clusters.pin_jobs(database, cluster, sighted)
 
 
 def test_an_intake_that_froze_within_a_statement_is_taken_over(site, opened, monkeypatch):

@@ -127,7 +127,7 @@ class Document:
     def unlisted(self, name: str) -> list[Key]:
         return []
 
-    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+    def rows(self, keys: Sequence[Key], block_bytes: int, texts: Sequence[Key]) -> Iterator[Rows]:
         with connect() as duck:
             duck.execute(_MACROS + _SPANS)
             for objects in self._objects(4 * block_bytes):

@@ -42,7 +42,7 @@ class Parsable:
     def unlisted(self, name: str) -> list[Key]:
         return []
 
-    def rows(self, keys: Sequence[Key], block_bytes: int) -> Iterator[Rows]:
+    def rows(self, keys: Sequence[Key], block_bytes: int, texts: Sequence[Key]) -> Iterator[Rows]:
         number, width = 1, len(self.names)
         for block in read_blocks(self.path, block_bytes):
             broken: list[pa.Table] = []
