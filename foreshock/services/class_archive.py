@@ -1,11 +1,12 @@
 """Java's class-data sharing, which halves the CPU that Kafka needs to start.
 
 The first run lists the classes that it loads. Once it has ended they are archived, parsed and verified, for all
-later runs. Java passes over an archive that does not fit, so this can only ever cost time.
+later runs. Java passes over an archive that does not fit, but crashes on a damaged one, which is therefore made anew.
 """
 
 import logging
 import shutil
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -35,9 +36,14 @@ class ClassArchive:
 
     def options(self) -> list[str]:
         """Returns the options for Java that use the archive, or that list the classes while there is none."""
-        if not (self.folder / COMPLETE).exists():
-            return [f"-XX:DumpLoadedClassList={LIST}"]
-        return [f"-XX:SharedArchiveFile={self.folder / ARCHIVE}"] if (self.folder / ARCHIVE).exists() else []
+        if (self.folder / COMPLETE).exists():
+            if not (self.folder / ARCHIVE).exists():
+                return []
+            with suppress(OSError):  # the cache may be read-only
+                if self._seal().exists():
+                    return [f"-XX:SharedArchiveFile={self.folder / ARCHIVE}"]
+                (self.folder / COMPLETE).unlink()
+        return [f"-XX:DumpLoadedClassList={LIST}"]
 
     def make(self, java_command: list[str], listed: Path) -> None:
         """Archives the classes of a list, and deletes that. A Java that cannot do it is not asked again."""
@@ -49,7 +55,13 @@ class ClassArchive:
             if status:
                 log.debug("Java made no archive: %s", output)
                 (folder / ARCHIVE).unlink(missing_ok=True)
+            else:
+                self._seal().touch()
 
         with suppress(ForeshockError):  # the cache may be read-only
             fetch_once("an archive that speeds up Kafka's start", self.folder, dump, verb="Writing")
         listed.unlink(missing_ok=True)
+
+    def _seal(self) -> Path:
+        """An empty file that is named after the archive's content."""
+        return self.folder / f"crc32-{zlib.crc32((self.folder / ARCHIVE).read_bytes()):08x}"

@@ -115,6 +115,17 @@ def test_a_java_that_makes_no_archive_runs_without_and_is_asked_once(tmp_path):
     assert (archive.options(), listed.exists()) == ([], False)
 
 
+@pytest.mark.parametrize("damaged", [b"who", bytes(6)], ids=["cut short", "never written out"])
+def test_a_damaged_archive_is_made_anew(tmp_path, damaged):
+    archive, listed = ClassArchive(tmp_path / "archive"), tmp_path / "listed"
+    for _ in range(2):
+        listed.touch()
+        archive.make(["sh", "-c", "echo whole > classes.jsa", "java"], listed)
+        assert "SharedArchiveFile" in archive.options()[0]
+        (archive.folder / "classes.jsa").write_bytes(damaged)
+        assert "DumpLoadedClassList" in archive.options()[0]
+
+
 def test_a_bad_setting_is_named(home):
     with pytest.raises(ForeshockError, match=r"num\.io\.threads"), local_kafka(home, {"num.io.threads": "many"}):
         pass
