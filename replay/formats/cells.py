@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from records import strings
 from replay.duck import calculator
+from replay.files.lines import MAX_ROW_BYTES
 
 MAX_NAME_BYTES = 256
 _BLANKS = pa.array(["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "\\N"])
@@ -21,6 +22,7 @@ _SCIENTIFIC = r"^-?\d(?:\.(?P<decimals>\d+))?[eE]\+?(?P<exponent>\d\d?)$"
 _MOST_ZEROS_LEFT_OUT = 4
 """A spreadsheet that shortens an id drops more digits than this."""
 _EXACT_FLOAT = 2**53
+_LIST_LIMIT = f"{MAX_ROW_BYTES >> 10} KiB"
 
 Step = Callable[[pa.Array], pa.Array]
 
@@ -160,6 +162,12 @@ def _name(cells: pa.Array) -> pa.Array:
     return only(text, pc.less_equal(pc.binary_length(text), MAX_NAME_BYTES))
 
 
+def _listing(cells: pa.Array) -> pa.Array:
+    """Parquet has no lines to limit, and a record must fit in one of Kafka's messages."""
+    text = as_text(cells)
+    return only(text, pc.less_equal(pc.binary_length(text), MAX_ROW_BYTES))
+
+
 def _ratio(cells: pa.Array) -> pa.Array:
     values = as_floats(cells)
     return only(values, pc.invert(pc.and_(pc.is_finite(values), pc.less(values, 0))))
@@ -167,7 +175,7 @@ def _ratio(cells: pa.Array) -> pa.Array:
 
 def _unbracketed(cells: pa.Array) -> pa.Array:
     """Returns a list's items with commas between, whether JSON, Python or NumPy wrote it."""
-    text = pc.ascii_trim(as_text(cells), "[]\"' \n")
+    text = pc.ascii_trim(_listing(cells), "[]\"' \n")
     if pc.match_substring_regex(text, "[\\s\"']").true_count:
         text = pc.replace_substring_regex(text, "[\\s\"',]+", ",")
     return text
@@ -187,7 +195,8 @@ def _amounts(cells: pa.Array) -> pa.Array:
     lists = pa.ListArray.from_arrays(cells.offsets, values)
     spoiled = pc.list_parent_indices(lists).filter(lists.flatten().is_null())
     good = pc.invert(pc.is_in(pa.arange(0, len(cells)), spoiled))
-    return only(lists, pc.and_(good, cells.is_valid()))
+    short = pc.less_equal(pc.list_value_length(lists), MAX_ROW_BYTES // values.type.byte_width)
+    return only(lists, pc.and_(pc.and_(good, short), cells.is_valid()))
 
 
 def _unless(blank: str) -> Step:
@@ -196,13 +205,13 @@ def _unless(blank: str) -> Step:
 
 
 NAME = Parser(_name, f"is longer than {MAX_NAME_BYTES} bytes")
-LISTING = Parser(as_text, "is not text", _unless("[]"))
+LISTING = Parser(_listing, f"is longer than {_LIST_LIMIT}", _unless("[]"))
 FLAG = coded({"FALSE": False, "TRUE": True}, "is not 0, 1, true or false")
 AMOUNT = Parser(lambda cells: between(as_floats(cells), 0, 1e30), "is not a finite number of 0 or more")
 RATIO = Parser(_ratio, "is not a number of 0 or more", lambda values: between(values, 0, 1e30))
-ID_LIST = Parser(_id_list, "is not a list of ids", _unless(""))
+ID_LIST = Parser(_id_list, f"is not a list of ids, of at most {_LIST_LIMIT}", _unless(""))
 AMOUNTS = Parser(
     _amounts,
-    "is not a list of finite numbers of 0 or more",
+    f"is not a list of finite numbers of 0 or more, of at most {_LIST_LIMIT}",
     lambda lists: only(lists, pc.greater(pc.list_value_length(lists), 0)),
 )

@@ -282,6 +282,16 @@ def test_parquet_may_hold_integers_as_decimals(load):
     assert load(as_parquet([row | decimals])) == [record]
 
 
+@pytest.mark.parametrize(
+    ("table", "name"), [(0, "constraint"), (1, "start_after_collection_ids"), (2, "cpu_usage_distribution")]
+)
+def test_a_parquet_row_that_might_not_fit_in_a_message_is_a_reject(load, table, name):
+    row, record = ROWS_2019[table]
+    reject, *rest = load(as_parquet([row, row | {name: row[name] * 70_000}]))
+    assert (reject["position"], rest) == (2, [record])
+    assert reject["reason"].startswith(name) and reject["reason"].endswith("256 KiB")
+
+
 def test_a_bad_parquet_row_is_numbered_and_shown(load):
     row = ROWS_2019[3][0]
     reject, *rest = load(as_parquet([row, row | {"machine_id": None}, row]))
