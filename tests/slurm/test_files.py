@@ -251,7 +251,7 @@ def test_json_gives_what_the_parsable_form_does(tmp_path, text):
 def test_a_document_is_read_in_blocks_of_any_size(tmp_path, block_bytes):
     text = json.dumps(document(new=True), indent=1)
     (tmp_path / "sacct.json").write_text(text)
-    blocks = list(Document(tmp_path / "sacct.json", 1).rows([("JobID",)], block_bytes))
+    blocks = list(Document(tmp_path / "sacct.json", 1).rows([("JobID",)], block_bytes, texts=[]))
     assert [job for rows in blocks for job in rows.cells["JobID",].to_pylist()] == ["5_0", "5_0.1", "5_[1,4]", "8"]
     lines = {line for rows in blocks for line in rows.positions.to_pylist()}
     assert lines == {number for number, line in enumerate(text.split("\n")) if line.startswith('   "job_id"')}
