@@ -49,6 +49,8 @@ def windows_left(
     """
     left = np.full(len(history), np.inf, np.float32)
     rows = np.flatnonzero((limit > 0) & (forecast.memory_bound >= LEAST_SHARE * limit))
+    if not len(rows):
+        return left
     average, peak = history[rows, :, MEMORY_AVG], history[rows, :, MEMORY_PEAK]
     with np.errstate(all="ignore"):
         average, peak = np.where(np.isnan(average), peak, average), np.fmax(average, peak)

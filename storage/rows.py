@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from records.codes import Kind
 from records.messages import AlertEvent, Outgoing
 from records.results import Results
-from records.schema import distinct_kinds
+from records.schema import distinct_kinds, taken
 from storage import tables
 from storage.clusters import Cluster
 from storage.totals import Totals
@@ -55,7 +55,7 @@ def rows_of(results: Results, cluster: str, model_id: int | None) -> dict[sa.Tab
     for kind in distinct_kinds(kinds):
         table, chosen = by_kind[kind], np.flatnonzero(kinds == kind)
         own = records.select([name for name in records.column_names if tables.TIME_COLUMNS.get(name, name) in table.c])
-        rows[table] = shaped(table, own if len(chosen) == len(kinds) else own.take(chosen), cluster=cluster)
+        rows[table] = shaped(table, own if len(chosen) == len(kinds) else taken(own, chosen), cluster=cluster)
     for table, found in rows.items():
         if "model_id" in table.c and "risk" in found.column_names:
             predicted = pa.repeat(True, found.num_rows) if table is tables.usage else found["risk"].is_valid()

@@ -31,7 +31,7 @@ JOB_OWNERS = view(
 
 RISKIEST_JOBS = view(
     "riskiest_jobs",
-    f"The {RISKIEST_COUNT} running jobs of each cluster with the riskiest task, and that task, as of a second ago.",
+    f"The {RISKIEST_COUNT} running jobs of each cluster with the riskiest task, and that task, as of seconds ago.",
     f"""(
         SELECT *, row_number() OVER (PARTITION BY cluster ORDER BY risk DESC, tie) AS place
         FROM (SELECT DISTINCT ON (cluster, job) * FROM riskiest ORDER BY cluster, job, risk DESC, tie) leaders

@@ -116,7 +116,7 @@ RISKIEST_COUNT = 100
 
 RISKIEST_TASKS = View(
     "riskiest_tasks",
-    f"The {RISKIEST_COUNT} running tasks of each cluster whose latest risk is highest, as of a second ago.",
+    f"The {RISKIEST_COUNT} running tasks of each cluster whose latest risk is highest, as of seconds ago.",
     [
         Select(
             [cluster("r"), *fields("r", ["job", "task", "time_us", "risk"])],

@@ -36,9 +36,12 @@ def consumed(facts: Facts) -> Chunk | None:
 
 
 def spanning(aggregate: Aggregate, windows: np.ndarray, levels: dict[str, np.ndarray]) -> Chunk:
-    """Raises each level for the length of its window."""
-    ends = _changes(windows["time_us"], {name: -level for name, level in levels.items()})
-    return summed(aggregate, _changes(windows["start_us"], levels), ends)
+    """Raises each level for the length of its window. Most windows have the same span as the one before."""
+    start_us, end_us = windows["start_us"].copy(), windows["time_us"].copy()
+    firsts = np.flatnonzero(np.r_[True, (start_us[1:] != start_us[:-1]) | (end_us[1:] != end_us[:-1])])
+    levels = {name: np.add.reduceat(level, firsts) for name, level in levels.items()}
+    ends = _changes(end_us[firsts], {name: -level for name, level in levels.items()})
+    return summed(aggregate, _changes(start_us[firsts], levels), ends)
 
 
 def _changes(time_us: np.ndarray, levels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -96,12 +96,13 @@ class MachineFailures:
             return
         for mark in ("late", "before_trace", "alloc_set"):
             failed &= numbers(records, mark) == 0
-        records = records.filter(failed)
+        needed = [name for name in (*_TEXTS, "family", "elsewhere") if name in records.column_names]
+        records = records.select(needed).filter(failed)
         rows = np.zeros(len(records), _FAILURE)
         rows["time_us"], rows["family"] = time_us[failed], numbers(records, "family")
         rows["host"], rows["own"] = hashes(column(records, "machine")), numbers(records, "elsewhere") == 0
         for name in _TEXTS:
-            rows[name][rows["own"]] = self.heap.add(column(records, name).filter(rows["own"]))
+            rows[name] = self.heap.add(column(records, name)) * rows["own"]
         self.failures = np.concatenate([self.failures, rows])
 
     def _crowded_us(self) -> np.ndarray:

@@ -30,6 +30,8 @@ from streams.worker.catalog import Catalog
 from streams.worker.gathering import Run
 
 RISKIEST_EVERY_S = 1.0
+RANKED_A_SECOND = 50_000
+"""Ranking reads every task, so a partition that has more than this is ranked less often."""
 RECORDS_PER_FRAME = 100  # what a frame counts for besides its records, so that an idle stream is checkpointed too
 
 
@@ -160,8 +162,8 @@ class Processor:
         messages = [outgoing.alert_message(event, topics) for event in alerts]
         if tables.rejects in rows:
             messages += outgoing.reject_messages(rows[tables.rejects], topics)
-        ranking = None
-        if run.flush or time.monotonic() - self._ranked_s.get(cluster.id, 0) >= RISKIEST_EVERY_S:
+        ranking, every_s = None, max(RISKIEST_EVERY_S, held.state.live_tasks / RANKED_A_SECOND)
+        if run.flush or time.monotonic() - self._ranked_s.get(cluster.id, 0) >= every_s:
             ranking, self._ranked_s[cluster.id] = riskiest(held.state, RISKIEST_COUNT), time.monotonic()
         progress = {"through": held.through, "clock_us": held.clock_us, "live_tasks": held.state.live_tasks}
         return Batch(cluster, rows, totals, ranking, alerts, messages, progress)
