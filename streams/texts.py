@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from records import strings
 from streams.compiled import inner, kernel
 
 _LENGTH_BITS = 24
@@ -68,9 +69,7 @@ def _buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Returns offsets and bytes. Arrow lets a null cover any bytes, so nulls are first made empty."""
     if texts.null_count:
         texts = texts.fill_null("")
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1] if len(texts) else np.zeros(1, np.int32)
-    content = np.frombuffer(data or b"", np.uint8)
+    bounds, content = strings.offsets(texts), np.frombuffer(texts.buffers()[2] or b"", np.uint8)
     bounds.flags.writeable = content.flags.writeable = False  # or Numba compiles once for each kind of buffer
     return bounds, content
 

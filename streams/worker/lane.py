@@ -22,7 +22,7 @@ from streams.worker.processor import Message, Processor, Services
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 3 << 20
 INBOX_BYTES = 8 << 20
 MIN_RECORDS_PER_CHECKPOINT = 250_000
 RECORDS_PER_LIVE_TASK = 5
