@@ -15,7 +15,7 @@ from faust.types import TP
 
 from records.broker import Broker
 
-FETCH_WAIT_MS = 50
+FETCH_WAIT_MS = 200
 SESSION_S = 10
 
 
@@ -32,7 +32,7 @@ class _NoOffsets(dict):
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = super()._create_worker_consumer(transport)
-        # Fixed at 1.5 s, during which a partition that was left out of the fetch is not read.
+        # Fixed at 1.5 s, during which a partition that was left out of the fetch is not read. Much less costs CPU.
         consumer._fetch_max_wait_ms = FETCH_WAIT_MS
         return consumer
 

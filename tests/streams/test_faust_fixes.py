@@ -91,7 +91,7 @@ def test_faust_reads_from_where_it_is_told(broker, tmp_path, monkeypatch):
             await app.consumer._thread.call_thread(app.consumer._thread._consumer.seek, TP(broker.topics.frames, 0), 1)
             await until(lambda: 1 in offsets)
 
-            assert app.consumer._thread._consumer._fetcher._fetch_max_wait_ms < 100
+            assert app.consumer._thread._consumer._fetcher._fetch_max_wait_ms < 500
             assert app.consumer._thread._consumer._coordinator._session_timeout_ms <= 10_000
             with socket.socket() as web:
                 web.bind(("127.0.0.1", app.conf.web_port))
