@@ -22,8 +22,8 @@ from streams.worker.processor import Message, Processor, Services
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 3 << 20
-INBOX_BYTES = 8 << 20
+BATCH_BYTES = 2 << 20
+INBOX_BYTES = 6 << 20
 MIN_RECORDS_PER_CHECKPOINT = 250_000
 RECORDS_PER_LIVE_TASK = 5
 """Checkpoints grow with the live tasks. Spacing them likewise keeps their cost per record, and recovery, bounded."""
