@@ -24,6 +24,7 @@ STEADY_CHANGES = 5
 LARGEST = np.float32(1e36)
 """Larger values count as missing, so that sums of ten stay within float32."""
 
+_BLOCK_ROWS = 32
 _TINY = np.float32(1e-36)
 _ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
 
@@ -54,14 +55,19 @@ def scale(history: np.ndarray) -> Scaled:
         np.full((rows, MEASURE_COUNT), np.nan, np.float32),
         np.zeros((rows, MEASURE_COUNT), np.float32),
         np.zeros((rows, MEASURE_COUNT), np.float32),
-        history[:, -1] == history[:, -2],
-        np.empty((rows, MEASURE_COUNT), np.float32),
+        np.empty((rows, MEASURE_COUNT), np.bool_),
+        np.zeros((rows, MEASURE_COUNT), np.float32),
     )
-    _fill(np.ascontiguousarray(history, np.float32), *scaled)
+    _fill(np.ascontiguousarray(history, np.float32), scaled.steps, scaled.profiles, *map(np.ravel, scaled[2:]))
     return scaled
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+# A series is one measure of one row. Below, the innermost loops run over many series, which the processor does eight
+# at a time. `values` is (windows, series), and `profile` is (profile inputs, series).
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_compiled
 def _fill(
     history: np.ndarray,
     steps: np.ndarray,
@@ -72,60 +78,107 @@ def _fill(
     holding: np.ndarray,
     course: np.ndarray,
 ) -> None:
-    deviations = np.empty(HISTORY_WINDOWS, np.float32)
-    for row in range(len(history)):
-        for measure in range(MEASURE_COUNT):
-            latest, highest, distance, known = np.float32(np.nan), _ZERO, _ZERO, 0
+    for first in range(0, len(history), _BLOCK_ROWS):
+        rows = min(_BLOCK_ROWS, len(history) - first)
+        own = slice(first * MEASURE_COUNT, (first + rows) * MEASURE_COUNT)
+        values = np.empty((HISTORY_WINDOWS, rows * MEASURE_COUNT), np.float32)
+        for row in range(rows):
             for window in range(HISTORY_WINDOWS):
-                value = history[row, window, measure]
-                if _ZERO <= value <= LARGEST:
-                    latest, highest, known = value, max(highest, value), known + 1
+                for measure in range(MEASURE_COUNT):
+                    values[window, row * MEASURE_COUNT + measure] = history[first + row, window, measure]
+        _trend(values, holding[own], course[own])
+        profile = _profile(values, last[own], spread[own], top[own], holding[own])
+        levels, roots = _levels(values, top[own])
+        for row in range(rows):
             for window in range(HISTORY_WINDOWS):
-                value = history[row, window, measure]
-                deviations[window] = value - latest if _ZERO <= value <= LARGEST else _ZERO
-                distance += abs(deviations[window])
-            distance /= np.float32(max(known - 1, 1))
-            last[row, measure], top[row, measure], spread[row, measure] = latest, highest, distance
-
-            net_rises = 0
-            for window in range(HISTORY_WINDOWS - STEADY_CHANGES, HISTORY_WINDOWS):
-                change = history[row, window, measure] - history[row, window - 1, measure]
-                net_rises += int(change > 0) - int(change < 0)
-            course[row, measure] = int(net_rises == STEADY_CHANGES) - int(net_rises == -STEADY_CHANGES)
-
-            per_spread, per_top = _ONE / max(distance, _TINY), _ONE / max(highest, _TINY)
-            for window in range(HISTORY_WINDOWS):
-                deviation = deviations[window] * per_spread
-                deviations[window] = deviation / (_ONE + _HALF * abs(deviation))
-                steps[row, window, measure] = profiles[row, measure, window] = deviations[window]
-            # The last window's deviation is always 0, so the median takes its place.
-            profiles[row, measure, 9], profiles[row, measure, 10], profiles[row, measure, 11] = _order(deviations)
-            profiles[row, measure, 12] = np.log(distance * per_top + np.float32(1e-4)) / 3 + 1
-            profiles[row, measure, 13] = _TWO * latest * per_top - _ONE if known else _ZERO
-            profiles[row, measure, 14] = 1 - known / HISTORY_WINDOWS
-            profiles[row, measure, 15] = holding[row, measure]
-
-        for measure in range(PAIRED):
-            per_top = _ONE / max(top[row, measure], top[row, measure ^ 1], _TINY)
-            for window in range(HISTORY_WINDOWS):
-                value = history[row, window, measure]
-                level, root = _ZERO, _ZERO
-                if _ZERO <= value <= LARGEST:
-                    # The root tells a task that is idle from one that has stopped.
-                    level, root = (
-                        _TWO * value * per_top - _ONE,
-                        np.float32(3) * np.sqrt(np.sqrt(value * per_top)) - _TWO,
-                    )
-                steps[row, window, MEASURE_COUNT + measure] = level
-                steps[row, window, MEASURE_COUNT + PAIRED + measure] = root
+                step, series = steps[first + row, window], row * MEASURE_COUNT
+                for measure in range(MEASURE_COUNT):
+                    step[measure] = profile[window, series + measure]
+                for measure in range(PAIRED):
+                    step[MEASURE_COUNT + measure] = levels[window, series + measure]
+                    step[MEASURE_COUNT + PAIRED + measure] = roots[window, series + measure]
+        _add_order(profile)
+        for row in range(rows):
+            for measure in range(MEASURE_COUNT):
+                for place in range(PROFILE_INPUTS):
+                    profiles[first + row, measure, place] = profile[place, row * MEASURE_COUNT + measure]
 
 
-@numba.njit(cache=True, inline="always")
-def _order(values: np.ndarray) -> tuple[float, float, float]:
-    """Sorts ten values in place, without branches, and returns their median, highest and lowest."""
+@_compiled
+def _is_known(value: np.float32) -> np.bool_:
+    return (value >= _ZERO) & (value <= LARGEST)
+
+
+@_compiled
+def _trend(values: np.ndarray, holding: np.ndarray, course: np.ndarray) -> None:
+    for window in range(HISTORY_WINDOWS - STEADY_CHANGES, HISTORY_WINDOWS):
+        for series in range(len(course)):
+            change = values[window, series] - values[window - 1, series]
+            course[series] += np.float32(change > 0) - np.float32(change < 0)
+    for series in range(len(course)):
+        course[series] = np.float32(course[series] == STEADY_CHANGES) - np.float32(course[series] == -STEADY_CHANGES)
+        holding[series] = values[HISTORY_WINDOWS - 1, series] == values[HISTORY_WINDOWS - 2, series]
+
+
+@_compiled
+def _profile(
+    values: np.ndarray, last: np.ndarray, spread: np.ndarray, top: np.ndarray, holding: np.ndarray
+) -> np.ndarray:
+    """Fills `last`, `spread` and `top`. The profile begins with each window's deviation, and lacks their order."""
+    count = len(last)
+    profile, known = np.empty((PROFILE_INPUTS, count), np.float32), np.zeros(count, np.float32)
+    for window in range(HISTORY_WINDOWS):
+        for series in range(count):
+            value, latest, highest = values[window, series], last[series], top[series]
+            last[series] = value if _is_known(value) else latest
+            top[series] = value if _is_known(value) & (value > highest) else highest
+            known[series] += np.float32(_is_known(value))
+    for window in range(HISTORY_WINDOWS):
+        for series in range(count):
+            value, latest = values[window, series], last[series]
+            profile[window, series] = deviation = value - latest if _is_known(value) else _ZERO
+            spread[series] += abs(deviation)
+    per_spread = np.empty(count, np.float32)
+    for series in range(count):
+        spread[series] /= max(known[series] - _ONE, _ONE)
+        per_spread[series], per_top = _ONE / max(spread[series], _TINY), _ONE / max(top[series], _TINY)
+        profile[12, series] = np.log(spread[series] * per_top + np.float32(1e-4)) / 3 + 1
+        profile[13, series] = _TWO * last[series] * per_top - _ONE if known[series] else _ZERO
+        profile[14, series] = 1 - known[series] / HISTORY_WINDOWS
+        profile[15, series] = holding[series]
+    for window in range(HISTORY_WINDOWS):
+        for series in range(count):
+            deviation = profile[window, series] * per_spread[series]
+            profile[window, series] = deviation / (_ONE + _HALF * abs(deviation))
+    return profile
+
+
+@_compiled
+def _levels(values: np.ndarray, top: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the values over their pair's highest, and the roots, which tell an idle task from one that stopped."""
+    levels, roots, per_top = np.empty_like(values), np.empty_like(values), np.empty_like(top)
+    for series in range(len(top)):
+        per_top[series] = _ONE / max(top[series], top[series ^ 1], _TINY)
+    for window in range(HISTORY_WINDOWS):
+        for series in range(len(top)):
+            value = values[window, series]
+            level = _TWO * value * per_top[series] - _ONE
+            root = np.float32(3) * np.sqrt(np.sqrt(value * per_top[series])) - _TWO
+            levels[window, series] = level if _is_known(value) else _ZERO
+            roots[window, series] = root if _is_known(value) else _ZERO
+    return levels, roots
+
+
+@_compiled
+def _add_order(profile: np.ndarray) -> None:
+    """Notes the deviations' median, highest and lowest. The last window's is always 0, so the median replaces it."""
+    ordered = profile[:HISTORY_WINDOWS].copy()
     for sweep in range(HISTORY_WINDOWS):
-        for pair in range(HISTORY_WINDOWS // 2 - sweep % 2):
-            at = 2 * pair + sweep % 2
-            left, right = values[at], values[at + 1]
-            values[at], values[at + 1] = (left if left < right else right), (left if left > right else right)
-    return _HALF * (values[4] + values[5]), values[9], values[0]
+        for at in range(sweep % 2, HISTORY_WINDOWS - 1, 2):
+            lower, upper = ordered[at], ordered[at + 1]
+            for series in range(len(lower)):
+                left, right = lower[series], upper[series]
+                lower[series], upper[series] = (left if left < right else right), (left if left > right else right)
+    for series in range(profile.shape[1]):
+        profile[9, series] = _HALF * (ordered[4, series] + ordered[5, series])
+        profile[10, series], profile[11, series] = ordered[9, series], ordered[0, series]

@@ -12,6 +12,7 @@ from streams.aggregates.facts import Facts
 from streams.compiled import kernel
 
 _UPPER = np.triu(np.ones((len(FEATURES), len(FEATURES)), bool))
+_BITS = 1 << np.arange(len(FEATURES), dtype=np.int32)
 _FAILED = FEATURES.index("failed")
 
 
@@ -33,13 +34,17 @@ def moments(facts: Facts) -> Chunk | None:
 
 
 def _pairs(population: int, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Returns the columns of MOMENTS for each pair in which x comes no later than y."""
+    """Returns the columns of MOMENTS for each pair in which x comes no later than y.
+
+    Rows show few patterns of known features. So powers are summed for each pattern, and only products for each pair.
+    """
     count = values.shape[1]
-    sums = np.zeros((4, count, count))
-    _accumulate(values, weights, np.empty(count), np.empty(count), sums)
-    touched = sums.any(axis=0)
+    patterns, pattern_of = np.unique(~np.isnan(values) @ _BITS[:count], return_inverse=True)
+    powers, product = np.zeros((len(patterns), 3, count)), np.zeros((count, count))
+    _accumulate(values, weights, pattern_of, np.empty(count), powers, product)
+    n, first, second = np.einsum("pkx,py->kxy", powers, patterns[:, None] & _BITS[:count] > 0)
+    touched = np.any([n, first, second, product], axis=0)
     x, y = ((touched | touched.T) & _UPPER[:count, :count]).nonzero()
-    n, first, second, product = sums
     columns = {"population": np.full(len(x), population), "x": x, "y": y, "n": n[x, y], "sxy": product[x, y]}
     columns |= {"sx": first[x, y], "sy": first[y, x], "sxx": second[x, y], "syy": second[y, x]}
     return np.array([columns[name] for name in MOMENTS.columns])
@@ -47,19 +52,21 @@ def _pairs(population: int, values: np.ndarray, weights: np.ndarray) -> np.ndarr
 
 @kernel
 def _accumulate(
-    values: np.ndarray, weights: np.ndarray, known: np.ndarray, filled: np.ndarray, sums: np.ndarray
+    values: np.ndarray,
+    weights: np.ndarray,
+    pattern_of: np.ndarray,
+    filled: np.ndarray,
+    powers: np.ndarray,
+    product: np.ndarray,
 ) -> None:
     for row in range(len(values)):
-        for x in range(len(known)):
-            known[x] = not math.isnan(values[row, x])
-            filled[x] = values[row, x] if known[x] else 0.0
-        for x in range(len(known)):
-            weight = weights[row] * known[x]
-            if weight != 0:
-                first = weight * filled[x]
-                second = first * filled[x]
-                for y in range(len(known)):
-                    sums[0, x, y] += weight * known[y]
-                    sums[1, x, y] += first * known[y]
-                    sums[2, x, y] += second * known[y]
-                    sums[3, x, y] += first * filled[y]
+        for x in range(len(filled)):
+            filled[x] = 0.0 if math.isnan(values[row, x]) else values[row, x]
+        for x in range(len(filled)):
+            if weights[row] != 0 and not math.isnan(values[row, x]):
+                first = weights[row] * filled[x]
+                powers[pattern_of[row], 0, x] += weights[row]
+                powers[pattern_of[row], 1, x] += first
+                powers[pattern_of[row], 2, x] += first * filled[x]
+                for y in range(len(filled)):
+                    product[x, y] += first * filled[y]
