@@ -12,8 +12,8 @@ from foreshock.deployment import Deployment
 from foreshock.terminal import errors
 from foreshock.trainer import Trainer
 from models.file import Model
+from records.allocation import keep_freed_memory
 from records.sender import Sender
-from replay.allocation import keep_freed_memory
 from replay.continuation import Remainder, check_numbering, remainder
 from replay.pacing import Pace
 from replay.playback import Playback

@@ -41,8 +41,6 @@ def intake(
     )
     with importing():  # loading a model imports its libraries
         given = Model.load(model) if model else None
-        if not given and not no_predict:
-            Model.starter()  # or else the first new cluster would hold up all records for seconds
     with (
         suppress(KeyboardInterrupt),
         deploy(configured, "intake", patient=True) as deployment,
